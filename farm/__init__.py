@@ -1,0 +1,26 @@
+"""A distributed benchmark and regression farm for Ascend NPU operators.
+
+The public names load on first use, so that `import farm` costs neither torch nor Ray.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from farm.errors import FarmError
+
+if TYPE_CHECKING:
+    from farm.providers.plugins import implementation, reference
+
+__version__ = "0.1.0"
+__all__ = ["FarmError", "implementation", "reference"]
+
+_HOMES = {
+    "implementation": "farm.providers.plugins",
+    "reference": "farm.providers.plugins",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'farm' has no attribute {name!r}")
+    return resolve_name(f"{_HOMES[name]}:{name}")

@@ -1,0 +1,1 @@
+"""Case files in, frozen cases out. Nothing here imports torch."""

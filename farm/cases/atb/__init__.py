@@ -1,0 +1,1 @@
+"""The case CSVs of the Ascend Transformer Boost library."""

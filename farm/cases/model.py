@@ -1,0 +1,148 @@
+"""What the scheduler, the store and the reports know of a case, whatever its format."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from farm.enums import StrEnum
+from farm.socs import Soc
+
+
+class Kind(StrEnum):
+    FUNC = "func"
+    PERF = "perf"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The file that a case came from."""
+
+    path: str
+    """As the user named it."""
+    label: str
+    """The same wherever the sweep is started from, so row ids are built on it."""
+
+
+@dataclass(frozen=True, slots=True)
+class CaseFile:
+    """A file that a case reads. It travels to nodes, and into the store, by its digest."""
+
+    name: str
+    """As the case refers to it."""
+    path: str
+    digest: str
+
+    @classmethod
+    def of(cls, name: str, path: Path) -> CaseFile:
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+        return cls(name, str(path.absolute()), digest.hexdigest())
+
+
+Locate = Callable[[str], Path]
+"""Finds a file from the name that a case gives it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    """One row, parsed and frozen. Each format has a subclass."""
+
+    format: ClassVar[str]
+    """Stored with each result, to say whose `restore` reads its definition."""
+    runner: ClassVar[str]
+    """The `module:function` that turns this case and a Context into an Outcome."""
+
+    source: Source
+    line: int
+    part: str = ""
+    """Tells apart the cases that one line gives rise to."""
+    case_id: str
+    name: str
+    op: str
+    kind: Kind = Kind.FUNC
+    files: tuple[CaseFile, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def row_id(self) -> str:
+        return f"{self.source.label}:{self.line}{self.part and '#'}{self.part}"
+
+    @property
+    def where(self) -> str:
+        return f"{self.source.path}:{self.line}"
+
+    def definition(self) -> Mapping[str, Any]:
+        """JSON from which `restore` builds this case again. For a CSV row, its cells."""
+        raise NotImplementedError
+
+    @classmethod
+    def restore(
+        cls, definition: Mapping[str, Any], source: Source, line: int, locate: Locate
+    ) -> Case:
+        raise NotImplementedError
+
+    def applies_to(self, soc: Soc) -> bool:
+        return True
+
+    @property
+    def dtype(self) -> str | None:
+        """The first input's, by which reports group."""
+        return None
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Of the inputs."""
+        return ()
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return {}
+
+    @property
+    def expected_error(self) -> str | None:
+        return None
+
+    @property
+    def provider(self) -> str | None:
+        """What is under test, for a case that settles this itself."""
+        return None
+
+    @property
+    def ranks(self) -> int:
+        """How many devices of one node it needs at once."""
+        return 1
+
+    @property
+    def on_host(self) -> bool:
+        """It takes a CPU slot, whichever device the sweep uses."""
+        return False
+
+    @property
+    def isolated(self) -> bool:
+        """It needs an executor that runs nothing else, before or after."""
+        return False
+
+    @property
+    def time_limit(self) -> float | None:
+        """Seconds, where the sweep's timeout for one case does not apply."""
+        return None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InvalidCase(Case):
+    """A row that cannot be read. It still gets a result."""
+
+    format: ClassVar[str] = "invalid"
+
+    problem: str
+    """The column and the cause."""
+    cells: Mapping[str, str]
+
+    def definition(self) -> Mapping[str, Any]:
+        return self.cells

@@ -1,0 +1,61 @@
+"""The command group, and the exit statuses."""
+
+import logging
+from enum import IntEnum
+from typing import Any
+
+import click
+
+from farm import __version__
+from farm.errors import FarmError
+from farm.files.escaping import printable
+
+
+class Exit(IntEnum):
+    GOOD = 0
+    FOUND = 1
+    """A case did not pass, or a regression or lint error was found."""
+    USAGE = 2
+    INCOMPLETE = 3
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except FarmError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(f"Error: {printable(message)}", err=True)
+        raise click.exceptions.Exit(Exit.USAGE)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + printable(record.getMessage()), err=True)
+
+
+@click.group(
+    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="farm")
+@click.option("-v", "--verbose", is_flag=True, help="Log what the farm is doing in detail.")
+def main(verbose: bool) -> None:
+    """Run Ascend operator tests across a cluster, keep every result, and see what got worse.
+
+    \b
+    Examples:
+      farm init                    write example jobs into this folder
+      farm run jobs/demo.yaml      sweep a job
+      farm run cases/ --op Linear  sweep one operator's rows
+      farm report                  show the latest sweep
+      farm regressions             list what is open
+    """
+    log = logging.getLogger("farm")
+    log.handlers = [_Stderr()]
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log.propagate = False

@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from farm.store.layout import Store
+
+
+def _open_store(_context: click.Context, _parameter: click.Parameter, root: Path) -> "Store":
+    from farm.store.layout import Store
+
+    return Store(root)
+
+
+store_option = click.option(
+    "--results",
+    "store",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    envvar="FARM_RESULTS",
+    show_default=True,
+    show_envvar=True,
+    callback=_open_store,
+    help="The store's folder.",
+)
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    show_default=True,
+    help="How to print.",
+)
+
+track_option = click.option(
+    "--track", default="default", show_default=True, help="The line of history, such as nightly."
+)

@@ -1,0 +1,1 @@
+"""Where cases run. These modules import torch only once a device is opened."""

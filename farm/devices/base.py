@@ -1,0 +1,145 @@
+"""What every kind of device provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from farm.cases.specs import Format
+from farm.enums import StrEnum
+from farm.errors import FarmError
+from farm.registry import Registry
+from farm.socs import Soc
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Card:
+    """One device as its driver reports it, without opening it."""
+
+    id: int
+    """As the visibility variable takes it."""
+    name: str
+    soc: Soc | None = None
+    health: str | None = None
+    temperature_c: float | None = None
+    load_percent: float | None = None
+    memory_used_mb: int | None = None
+    memory_total_mb: int | None = None
+    pids: tuple[int, ...] = ()
+    """The processes that use it."""
+    driver: str | None = None
+
+
+class Fault(StrEnum):
+    OUT_OF_MEMORY = "out of memory"
+    DEVICE = "device error"
+
+
+class Device(ABC):
+    """The class methods need no torch. An instance is a device opened in this process."""
+
+    kind: ClassVar[str]
+    preference: ClassVar[int]
+    """The highest of the kinds present is the default."""
+    resource: ClassVar[str]
+    """Ray's name for it."""
+    visibility_variable: ClassVar[str | None] = None
+    collective_backend: ClassVar[str]
+    clock: ClassVar[str]
+    """What `time_us` reads, as named in `timing_method`."""
+
+    soc: str
+    """The hardware's family, as results record it."""
+    chip: str
+    """Its exact model."""
+
+    def __init__(self, index: int = 0) -> None:
+        """Opens the `index`-th of the visible devices, or raises FarmError."""
+        self.index = index
+
+    @classmethod
+    @abstractmethod
+    def discover(cls) -> list[Card]:
+        """This host's devices. With none, raises a FarmError that says what is missing."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """As `torch.device` takes it."""
+
+    def put(self, tensor: Tensor, memory_format: Format = Format.ND) -> Tensor:
+        """A copy of a host tensor, on the device."""
+        return tensor.to(self.name, copy=True)
+
+    def holds(self, tensor: Tensor) -> bool:
+        return tensor.device.type == self.kind
+
+    def fetch(self, tensor: Tensor) -> Tensor:
+        """The tensor on the host, which may be the tensor itself."""
+        return tensor.detach().cpu()
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def time_us(self, work: Callable[[], object], times: int) -> float:
+        """How long it takes to do `work` that many times in a row, until the device is idle."""
+
+    @abstractmethod
+    def flush_cache(self) -> None:
+        """Pushes a case's tensors out of the device's cache."""
+
+    @abstractmethod
+    def free_memory(self) -> int: ...
+
+    @abstractmethod
+    def peak_memory(self, work: Callable[[], object]) -> int:
+        """The most bytes that `work` holds at once, beyond what was allocated before it."""
+
+    def used_by_others(self) -> bool:
+        return False
+
+    def classify(self, error: BaseException) -> Fault | None:
+        """None for an error that leaves the process and the device sound."""
+        exhausted = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        return Fault.OUT_OF_MEMORY if exhausted else None
+
+    @contextmanager
+    def no_fallback(self) -> Iterator[None]:
+        """Raises Unsupported if work in the block was quietly done on the CPU instead."""
+        yield
+
+    def versions(self) -> dict[str, str]:
+        """Of the driver and the software under torch."""
+        return {}
+
+    def probe(self) -> None:
+        """A known-good computation. It raises on a device or in a process that is not sound."""
+        import torch
+
+        x = torch.arange(256, dtype=torch.float32).view(16, 16) % 4
+        on_device = self.put(x)
+        result = self.fetch(on_device @ on_device + on_device)
+        self.synchronize()
+        if not torch.equal(result, x @ x + x):
+            raise FarmError("a small known-good product came out wrong")
+
+
+DEVICES: Registry[type[Device]] = Registry("device", "farm.devices")
+
+
+def best_kind() -> str:
+    """The most preferred kind of device that this host has."""
+    for kind in sorted(DEVICES.names(), key=lambda kind: -DEVICES[kind].preference):
+        try:
+            DEVICES[kind].discover()
+        except FarmError:
+            continue
+        return kind
+    raise FarmError("no device found")

@@ -1,0 +1,28 @@
+"""The exceptions that cross package borders."""
+
+
+class FarmError(Exception):
+    """Bad usage or unreadable input. The message is written for the user."""
+
+
+class BadCell(FarmError):
+    """One cell cannot be read. It spoils its own row and no other."""
+
+    def __init__(self, column: str, cause: str) -> None:
+        super().__init__(column, cause)
+
+    def __str__(self) -> str:
+        return "{}: {}".format(*self.args)
+
+
+class Unsupported(Exception):
+    """The case is sound, but its operator or mode does not exist here."""
+
+
+class TooLarge(Exception):
+    """The case would not fit in memory. Raised before anything is allocated."""
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line, fit for a result's reason."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:500]

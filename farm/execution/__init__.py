@@ -1,0 +1,1 @@
+"""One case in this process gives one outcome. Nothing here knows of Ray."""

@@ -1,0 +1,90 @@
+"""Measuring latency: warm up, then sample until the median has settled or time is up."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from farm.devices.base import Device
+from farm.outcome import Timing
+from farm.settings import TimingSettings
+
+Work = Callable[[], object]
+
+_WARM_UP_S = 0.02
+_SAMPLE_US = 500
+"""A shorter kernel is repeated within a sample, so that reading the clock does not count."""
+_FEWEST_SAMPLES = 5
+_ROUND = 20
+"""Samples between two looks at the median."""
+_MOST_SAMPLES = 400
+
+
+def measure(
+    device: Device,
+    settings: TimingSettings,
+    work: Work,
+    baseline: tuple[str, Work] | None = None,
+    *,
+    fixed_samples: int | None = None,
+) -> Timing:
+    """Times `work`, taking turns with the named baseline so that drift hits both alike.
+
+    The ranks of a collective must make equally many calls, which `fixed_samples` sees to.
+    """
+    works = [work, baseline[1]] if baseline else [work]
+    cold = settings.cache == "cold"
+    disturbed = device.used_by_others()
+    peak = device.peak_memory(work)
+    repeats = [_warm_up(device, each, in_step=fixed_samples is not None) for each in works]
+
+    samples: list[list[float]] = [[] for _ in works]
+    deadline = time.perf_counter() + settings.budget_s
+    while len(samples[0]) != fixed_samples:
+        for each, times, taken in zip(works, repeats, samples, strict=True):
+            if cold:
+                device.flush_cache()
+                times = 1
+            taken.append(device.time_us(each, times) / times)
+        if fixed_samples is None and _enough(samples, settings.precision, deadline):
+            break
+
+    low, median, high = map(float, np.percentile(samples[0], [25, 50, 75]))
+    baseline_median = float(np.median(samples[1])) if baseline else None
+    return Timing(
+        latency_us=median,
+        timing_method=f"{device.clock}/{settings.cache}",
+        latency_spread_us=high - low,
+        samples_us=tuple(samples[0]),
+        baseline=baseline[0] if baseline else None,
+        baseline_latency_us=baseline_median,
+        speedup=baseline_median / median if baseline_median and median else None,
+        peak_memory_bytes=peak,
+        disturbed=disturbed or device.used_by_others(),
+    )
+
+
+def _warm_up(device: Device, work: Work, *, in_step: bool) -> int:
+    """Returns how many executions make one sample."""
+    deadline = time.perf_counter() + _WARM_UP_S
+    fastest = min(device.time_us(work, 1) for _ in range(2))
+    if in_step:
+        return 1
+    while time.perf_counter() < deadline:
+        fastest = min(fastest, device.time_us(work, 1))
+    return math.ceil(_SAMPLE_US / max(fastest, 1))
+
+
+def _enough(samples: Sequence[Sequence[float]], precision: float, deadline: float) -> bool:
+    count = len(samples[0])
+    if count >= _MOST_SAMPLES or (count >= _FEWEST_SAMPLES and time.perf_counter() > deadline):
+        return True
+    return count % _ROUND == 0 and all(_settled(taken, precision) for taken in samples)
+
+
+def _settled(samples: Sequence[float], precision: float) -> bool:
+    """Whether the median's 95% interval, taken from order statistics, is narrow enough."""
+    ordered = sorted(samples)
+    middle, reach = len(ordered) // 2, math.ceil(0.98 * math.sqrt(len(ordered)))
+    return ordered[middle + reach] - ordered[middle - reach] <= 2 * precision * ordered[middle]

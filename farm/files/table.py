@@ -1,0 +1,135 @@
+"""A table with a header, from delimited text or a workbook."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from farm import limits
+from farm.errors import BadCell, FarmError
+from farm.files.text import read_text
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+
+_DELIMITERS = "|,;\t"
+_MOST_LINES_ABOVE_HEADER = 200
+_MOST_LINES_IN_A_RECORD = 100
+
+csv.field_size_limit(limits.FILE_BYTES)  # An oversized cell is refused with its row alone.
+
+HeaderTest = Callable[[set[str]], bool]
+"""Says whether a line is the header, given the `column_key` of each of its cells."""
+
+_Lines = Iterator[tuple[int, list[str]]]
+
+
+class NoHeader(FarmError):
+    """The file is readable, but is not the kind of table that was asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    line: int
+    cells: list[str]
+    """Trimmed. There may be more or fewer of them than columns."""
+
+    def check_size(self, columns: tuple[str, ...]) -> None:
+        if max(map(len, self.cells)) > limits.CELL_CHARACTERS:
+            position = self.cells.index(max(self.cells, key=len))
+            column = columns[position] if position < len(columns) else f"field {position + 1}"
+            raise BadCell(column, f"longer than the limit of {limits.CELL_CHARACTERS} characters")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: tuple[str, ...]
+    """As the file spells them."""
+    records: Iterator[Record]
+    """Without comments, empty rows and repeats of the header."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(map(column_key, self.columns))
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, blanks, underscores or hyphens."""
+    return re.sub(r"[\s_\-\ufeff]", "", name).lower()
+
+
+def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
+    """Finds the header below any title. `expected` describes it in case there is none."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        lines = _from_workbook(path, is_header)
+    else:
+        lines = _from_text(read_text(path), is_header)
+    first = next(lines, None)
+    if first is None:
+        raise NoHeader(f"{path}: no header found; expected {expected}")
+    line, header = first
+    while not header[-1]:
+        header.pop()
+    keys = [column_key(name) for name in header]
+    if repeated := [
+        name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1
+    ]:
+        raise FarmError(f"{path}:{line}: the header has the column {repeated[0]} twice")
+    records = (
+        Record(line, cells)
+        for line, cells in lines
+        if any(cells) and not cells[0].startswith("#") and cells[: len(header)] != header
+    )
+    return Table(path, tuple(header), records)
+
+
+def _from_workbook(path: Path, is_header: HeaderTest) -> _Lines:
+    from farm.files.workbook import read_sheets  # openpyxl takes a while to import.
+
+    for rows in read_sheets(path):
+        for index, cells in enumerate(rows[:_MOST_LINES_ABOVE_HEADER]):
+            if _heads(cells, is_header):
+                yield from enumerate(rows[index:], start=index + 1)
+                return
+
+
+def _from_text(text: str, is_header: HeaderTest) -> _Lines:
+    lines = re.split(r"\r\n|\r|\n", text)
+    for index, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER]):
+        for delimiter in _DELIMITERS:
+            header = _split(line[: limits.CELL_CHARACTERS], delimiter)
+            if _heads(header, is_header):
+                yield from _split_all(lines, index, delimiter, len(header))
+                return
+
+
+def _heads(cells: list[str], is_header: HeaderTest) -> bool:
+    return any(cells) and not cells[0].startswith("#") and is_header(set(map(column_key, cells)))
+
+
+def _split_all(lines: list[str], index: int, delimiter: str, width: int) -> _Lines:
+    while index < len(lines):
+        cells, used = _split(lines[index], delimiter), 1
+        if len(cells) < width and '"' in lines[index] and not cells[0].startswith("#"):
+            following = lines[index : index + _MOST_LINES_IN_A_RECORD]
+            cells, used = _wrapped(following, delimiter, width) or (cells, 1)
+        yield index + 1, cells
+        index += used
+
+
+def _wrapped(lines: list[str], delimiter: str, width: int) -> tuple[list[str], int] | None:
+    """A record with a line break inside a quoted cell, and how many lines it takes.
+
+    A stray quote looks the same but would swallow the rows below it, so the record must come
+    out as wide as the header, and no line after its first may be a whole row by itself.
+    """
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    cells = [cell.strip() for cell in next(reader)]
+    swallowed = any(len(_split(line, delimiter)) >= width for line in lines[1 : reader.line_num])
+    return (cells, reader.line_num) if len(cells) == width and not swallowed else None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]

@@ -1,0 +1,1 @@
+"""ATB's operators: parameters, checks, inputs and maths. One module holds one family."""

@@ -1,0 +1,106 @@
+"""ATB's stages C, I and S: the checks that all operators share, around each one's own.
+
+Each stage raises Refusal at the first check that does not hold.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from farm.cases.atb.case import Input
+from farm.cases.identity import canonical
+from farm.cases.specs import DType, Format, TensorSpec
+from farm.operators.base import Operator, is_customized
+from farm.operators.checks import COUNT, DIM, DTYPE, INI_MATCH, PARAM, SIZE, require
+from farm.operators.signature import Signature, Slot
+from farm.socs import Soc
+
+_MOST_BYTES = 256 << 30
+_WITH_BFLOAT16 = (Soc.ASCEND_910B, Soc.ASCEND_950)
+
+
+def create(kind: type[Operator], params: Mapping[str, Any], soc: Soc) -> Operator:
+    """Stage C."""
+    try:
+        op = kind.model_validate({**canonical(params), "soc": soc, "promoted": False})
+    except ValidationError:
+        op = None
+    require(op, PARAM, "required parameters are given, each has its JSON type, and rsv is all zero")
+    assert op is not None
+    op.check_params()
+    return op
+
+
+def customized(op: Operator, inputs: Sequence[Input]) -> list[Input]:
+    """The inputs with the specs that they will really have."""
+    specs = op.customize_specs(inputs)
+    return [
+        replace(tensor, spec=specs[index]) if index in specs and is_customized(tensor) else tensor
+        for index, tensor in enumerate(inputs)
+    ]
+
+
+def infer(op: Operator, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
+    """Stage I: the outputs' specs."""
+    inputs = [_as_passed(spec) for spec in inputs]
+    signatures = op.signatures()
+    counted = [signature for signature in signatures if len(signature.inputs) == len(inputs)]
+    require(counted or not signatures, COUNT, "the number of inputs suits the parameters")
+    for index, spec in enumerate(inputs):
+        may_be_empty = any(signature.inputs[index].optional for signature in counted)
+        require(
+            may_be_empty if spec.empty else spec.rank <= 8,
+            DIM,
+            "each input has rank 1 to 8 and no zero dimension",
+        )
+        require(spec.nbytes <= _MOST_BYTES, SIZE, "each input is at most 256 GiB")
+    fitting = _fitting(counted, inputs)
+    require(fitting, INI_MATCH, "the inputs' dtypes and formats are a listed combination")
+    has_bfloat16 = any(spec.dtype is DType.BFLOAT16 for spec in inputs)
+    require(op.soc in _WITH_BFLOAT16 or not has_bfloat16, DTYPE, "bf16 needs a 910B or a 950")
+    return [
+        TensorSpec(slot.dtype, tuple(shape), slot.format)
+        for slot, shape in zip(fitting[0].outputs, op.infer(*inputs), strict=True)
+    ]
+
+
+def setup(op: Operator, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> None:
+    """Stage S, for inputs that have passed stage I."""
+    inferred = infer(op, inputs)
+    inputs, outputs = [_as_passed(spec) for spec in inputs], [_as_passed(spec) for spec in outputs]
+    require(len(outputs) == len(inferred), COUNT, "the number of outputs suits the parameters")
+    for spec, due in zip(outputs, inferred, strict=True):
+        require(
+            due.empty if spec.empty else spec.rank <= 8,
+            DIM,
+            "each output has rank 1 to 8 and no zero dimension",
+        )
+        require(spec.nbytes <= _MOST_BYTES, SIZE, "each output is at most 256 GiB")
+    require(
+        any(_fits(signature.outputs, outputs) for signature in _fitting(op.signatures(), inputs)),
+        INI_MATCH,
+        "the outputs' dtypes and formats suit the inputs'",
+    )
+    op.check_setup(inputs, outputs, [spec.shape for spec in inferred])
+
+
+def _as_passed(spec: TensorSpec) -> TensorSpec:
+    """What the library sees of a tensor that ATB's runner has built."""
+    if spec.format is not Format.NCHW and spec.dtype.signed is spec.dtype:
+        return spec
+    return TensorSpec(
+        spec.dtype.signed, spec.shape, Format.ND if spec.format is Format.NCHW else spec.format
+    )
+
+
+def _fitting(signatures: Sequence[Signature], inputs: Sequence[TensorSpec]) -> list[Signature]:
+    return [signature for signature in signatures if _fits(signature.inputs, inputs)]
+
+
+def _fits(slots: Sequence[Slot], specs: Sequence[TensorSpec]) -> bool:
+    return len(slots) == len(specs) and all(
+        spec.empty or (spec.dtype is slot.dtype and spec.format is slot.format)
+        for slot, spec in zip(slots, specs, strict=True)
+    )

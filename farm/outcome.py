@@ -1,0 +1,95 @@
+"""What came of running one case once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from farm.enums import StrEnum
+
+if TYPE_CHECKING:
+    from farm.cases.model import Case
+
+
+class Status(StrEnum):
+    """From best to worst: where rows share a case id, history keeps the worst."""
+
+    SKIPPED = "skipped"
+    UNSUPPORTED = "unsupported"
+    PASSED = "passed"
+    INVALID = "invalid"
+    ERROR = "error"
+    FAILED = "failed"
+    OOM = "oom"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+
+
+NOT_RUN = frozenset({Status.SKIPPED, Status.UNSUPPORTED})
+"""Counted in every summary; they fail only a strict sweep."""
+
+BLAMED = frozenset({Status.FAILED, Status.OOM, Status.TIMEOUT, Status.CRASHED})
+"""The thing under test is at fault."""
+
+TESTED = BLAMED | {Status.PASSED}
+"""The denominator of a pass rate."""
+
+
+@dataclass(frozen=True, slots=True)
+class Accuracy:
+    """How far the outputs lay from the reference. The worst element is of the worst output."""
+
+    comparison: str
+    """The method and its tolerances. Errors are comparable only under equal text."""
+    error_ratio: float
+    elements: int = 0
+    bad_elements: int = 0
+    worst_error: float | None = None
+    worst_output: int | None = None
+    worst_index: tuple[int, ...] | None = None
+    diagnosis: str | None = None
+    diagnosis_class: str | None = None
+    output_hash: str | None = None
+    """Of a failing output's bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    latency_us: float
+    timing_method: str
+    latency_spread_us: float | None = None
+    """The interquartile range."""
+    samples_us: tuple[float, ...] = ()
+    host_total_us: float | None = None
+    """ATB's setup + execute + sync, which its baseline files hold."""
+    baseline: str | None = None
+    baseline_latency_us: float | None = None
+    speedup: float | None = None
+    peak_memory_bytes: int | None = None
+    disturbed: bool = False
+    """Another process used the device, so history leaves this measurement out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: Status
+    reason: str | None = None
+    judged_by: str | None = None
+    """`rules` when our checks gave the verdict and no operator ran; else `provider`."""
+    actual_error: str | None = None
+    accuracy: Accuracy | None = None
+    """None when nothing was compared."""
+    reference: str | None = None
+    """Where the expected values came from, with that source's version."""
+    timing: Timing | None = None
+    cycles: int | None = None
+    duration_s: float | None = None
+    log: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    """Stored as JSON: whatever only one kind of case has, such as evidence or build stages."""
+    artifacts: dict[str, bytes] = field(default_factory=dict)
+    """Files to keep beside the result, by name."""
+    follow_ups: tuple[Case, ...] = ()
+    """Cases that this one revealed or made possible, as a build does its tests."""
+    poisoned: bool = False
+    """The process must run nothing more."""

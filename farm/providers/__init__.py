@@ -1,0 +1,1 @@
+"""What runs an ATB row's operator: the thing under test."""

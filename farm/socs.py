@@ -1,0 +1,46 @@
+"""The Ascend SoC families that case files name."""
+
+from farm.enums import StrEnum
+from farm.errors import FarmError
+from farm.registry import unknown
+
+
+class Soc(StrEnum):
+    ASCEND_910B = "Ascend910B"
+    ASCEND_950 = "Ascend950"
+    ASCEND_310P = "Ascend310P"
+    ASCEND_910A = "Ascend910A"
+    ASCEND_310B = "Ascend310B"
+
+    @classmethod
+    def named(cls, name: str) -> "Soc":
+        """The family as a user types it: in any case, with or without `Ascend`."""
+        for soc in cls:
+            if name.strip().lower() in (soc.lower(), soc.lower().removeprefix("ascend")):
+                return soc
+        raise unknown("SoC", name, [soc.value for soc in cls])
+
+    @classmethod
+    def of_chip(cls, chip: str) -> "Soc":
+        """The family of a chip as the runtime names it, such as `Ascend910B3`."""
+        name = chip.lower()
+        if name == "ascend910b":  # With no model number, this is a first-generation chip.
+            return cls.ASCEND_910A
+        for fragment, soc in _CHIP_FRAGMENTS.items():
+            if fragment in name:
+                return soc
+        raise FarmError(f"the chip {chip!r} belongs to no known Ascend SoC")
+
+
+DEFAULT_SOC = Soc.ASCEND_910B
+
+_CHIP_FRAGMENTS = {
+    "ascend910b": Soc.ASCEND_910B,
+    "ascend910_93": Soc.ASCEND_910B,
+    "ascend950": Soc.ASCEND_950,
+    "ascend310p": Soc.ASCEND_310P,
+    "ascend910a": Soc.ASCEND_910A,
+    "ascend910pro": Soc.ASCEND_910A,
+    "ascend910premium": Soc.ASCEND_910A,
+    "ascend310b": Soc.ASCEND_310B,
+}

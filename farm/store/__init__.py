@@ -1,0 +1,1 @@
+"""Results on disk: written with Arrow, kept as Parquet, read through DuckDB."""

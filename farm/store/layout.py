@@ -1,0 +1,104 @@
+"""The store's folder, and finding runs in it.
+
+runs/<run_id>/run.json            the run
+              attempts.parquet    its attempts, once it has ended
+              journal-N.arrows    its attempts until then
+              lock                held by the driver
+              artifacts/          dumps and logs
+blobs/<digest>                    plugins, and the files of cases that failed
+devices.json                      devices out of use
+"""
+
+import fcntl
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from farm.errors import FarmError
+from farm.store.runs import DEFAULT_TRACK, FORMAT_VERSION, Run, State
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def parquet(self) -> Path:
+        return self.path / "attempts.parquet"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    def journals(self) -> list[Path]:
+        return sorted(self.path.glob("journal-*.arrows"))
+
+    def has_driver(self) -> bool:
+        try:
+            with self.lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def read(self) -> Run:
+        run = Run.model_validate_json(self.record.read_bytes())
+        if run.format_version > FORMAT_VERSION:
+            raise ValueError(f"format version {run.format_version} needs a newer npu-farm")
+        if run.state is State.RUNNING and not self.has_driver():
+            run = Run.model_validate_json(self.record.read_bytes())  # It may just have ended.
+            if run.state is State.RUNNING:
+                run.state, run.stopped_by = State.INCOMPLETE, "the driver died"
+        return run
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def folder(self, run_id: str) -> RunFolder:
+        return RunFolder(self.root / "runs" / run_id)
+
+    def blob(self, digest: str) -> Path:
+        return self.root / "blobs" / digest
+
+    def runs(self, track: str | None = None) -> list[Run]:
+        """Oldest first; of every track unless one is named. A damaged run is named and left out."""
+        runs = []
+        for record in self.root.glob("runs/*/run.json"):
+            try:
+                runs.append(RunFolder(record.parent).read())
+            except ValidationError:
+                log.warning("%s is damaged; its run is left out", record)
+            except (OSError, ValueError) as error:
+                log.warning("%s: %s; its run is left out", record, error)
+        runs.sort(key=lambda run: (run.started_at, run.run_id))
+        return [run for run in runs if track in (None, run.track)]
+
+    def find(self, name: str = "latest", track: str = DEFAULT_TRACK) -> Run:
+        """A run by its id, or as the `latest` or `previous` of a track."""
+        runs = self.runs()
+        if not runs:
+            raise FarmError(f"{self.root} holds no runs; fill it with `farm run` or `farm import`")
+        if back := {"latest": 1, "previous": 2}.get(name):
+            on_track = [run for run in runs if run.track == track]
+            if len(on_track) < back:
+                tracks = ", ".join(sorted({run.track for run in runs}))
+                raise FarmError(
+                    f"track {track!r} has no {name} run; the store's tracks are {tracks}"
+                )
+            return on_track[-back]
+        for run in runs:
+            if run.run_id == name:
+                return run
+        raise FarmError(f"{self.root} has no run {name!r}; the latest is {runs[-1].run_id}")

@@ -1,0 +1,55 @@
+"""What is recorded of a run as a whole."""
+
+import secrets
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from farm.enums import StrEnum
+
+FORMAT_VERSION = 1
+DEFAULT_TRACK = "default"
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    COMPLETE = "complete"
+    INCOMPLETE = "incomplete"
+    """Some rows have no result. `--resume` runs them."""
+
+
+class Run(BaseModel):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    track: str = DEFAULT_TRACK
+    started_at: datetime
+    finished_at: datetime | None = None
+    state: State = State.RUNNING
+    stopped_by: str | None = None
+    """Why it is incomplete."""
+    imported: bool = False
+    command: str = ""
+    provider: str = "torch"
+    device: str | None = None
+    seed: int = 0
+    labels: dict[str, str] = {}
+    """The user's. `commit` names the revision under test."""
+    planned: int = 0
+    """How many results it has when complete."""
+    versions: dict[str, str] = {}
+    """Of the driver's software."""
+    builds: dict[str, dict[str, str]] = {}
+    """By node: the versions of its driver, CANN and torch_npu, and the hash of what it loaded."""
+    busy: dict[str, float] = {}
+    """By device: the share of the sweep that it spent on cases."""
+    job: dict[str, Any] = {}
+    """The job as it ran, flags included."""
+    cases_digest: str = ""
+    """Of the rows, so that `--resume` notices changed files."""
+    plugins: dict[str, str] = {}
+    """The digest of each plugin, by path. The files are among the store's blobs."""
+
+
+def new_run_id(started_at: datetime) -> str:
+    return f"{started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

@@ -1,0 +1,175 @@
+"""The stored form of an attempt. Columns may be added; none may change its meaning or go."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timezone
+from typing import Any
+
+import pyarrow as pa
+
+from farm.cases.model import Case
+from farm.outcome import Accuracy, Outcome, Timing
+from farm.store.runs import FORMAT_VERSION, Run
+
+VERSION_KEY = b"farm.format_version"
+
+_TEXT, _REAL, _INT, _FLAG = pa.string(), pa.float64(), pa.int64(), pa.bool_()
+_TIME = pa.timestamp("us", tz="UTC")
+
+SCHEMA = pa.schema(
+    {
+        "run_id": _TEXT,
+        "track": _TEXT,
+        "started_at": _TIME,  # Of the run.
+        # The row
+        "row_id": _TEXT,
+        "case_id": _TEXT,
+        "case_name": _TEXT,
+        "op": _TEXT,
+        "kind": _TEXT,
+        "dtype": _TEXT,
+        "shapes": _TEXT,  # As in InShape.
+        "params": _TEXT,  # JSON.
+        "source_file": _TEXT,
+        "source_line": _INT,
+        "expected_error": _TEXT,
+        "case_format": _TEXT,
+        "definition": _TEXT,  # JSON, for `Case.restore`.
+        "files": _TEXT,  # JSON: the digest of each file, by name.
+        # The attempt
+        "attempt": _INT,
+        "purpose": _TEXT,
+        "stands": _FLAG,  # It is the row's result unless a later attempt stands too.
+        "final": _FLAG,  # It is the row's result.
+        "flaky": _FLAG,
+        "order_dependent": _FLAG,
+        "known_failure": _TEXT,  # The reason that the job gives.
+        "finished_at": _TIME,
+        "duration_s": _REAL,
+        # Where
+        "soc": _TEXT,
+        "target_soc": _TEXT,
+        "chip": _TEXT,
+        "node": _TEXT,
+        "device": _TEXT,
+        "device_id": _TEXT,
+        "executor": _TEXT,
+        "pid": _INT,
+        "provider": _TEXT,
+        # The verdict
+        "status": _TEXT,
+        "reason": _TEXT,
+        "judged_by": _TEXT,
+        "actual_error": _TEXT,
+        "comparison": _TEXT,
+        "error_basis": _TEXT,  # Errors are comparable only where this is equal.
+        "error_ratio": _REAL,
+        "elements": _INT,
+        "bad_elements": _INT,
+        "worst_error": _REAL,
+        "worst_output": _INT,
+        "worst_index": pa.list_(_INT),
+        "diagnosis": _TEXT,
+        "diagnosis_class": _TEXT,
+        "output_hash": _TEXT,
+        # Speed
+        "latency_us": _REAL,
+        "timing_method": _TEXT,
+        "latency_spread_us": _REAL,
+        "samples_us": pa.list_(pa.float32()),
+        "host_total_us": _REAL,
+        "baseline": _TEXT,
+        "baseline_latency_us": _REAL,
+        "speedup": _REAL,
+        "peak_memory_bytes": _INT,
+        "disturbed": _FLAG,
+        "cycles": _INT,
+        # The rest
+        "log": _TEXT,
+        "details": _TEXT,  # JSON.
+        "artifacts": pa.list_(_TEXT),  # Paths below the run's folder.
+        "follow_ups": _TEXT,  # JSON.
+    },
+    metadata={VERSION_KEY: str(FORMAT_VERSION)},
+)
+
+KEY = ("row_id", "soc", "target_soc")
+"""Within one run, what has one result."""
+
+Record = dict[str, Any]
+"""One attempt by column. Columns left out are null."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where an attempt ran, or would have."""
+
+    soc: str
+    target_soc: str
+    device: str
+    chip: str | None = None
+    node: str | None = None
+    device_id: str | None = None
+    executor: str | None = None
+    pid: int | None = None
+
+
+_PLACE, _ACCURACY, _TIMING = ([f.name for f in fields(part)] for part in (Place, Accuracy, Timing))
+
+
+def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
+    """A first attempt that stands."""
+    record: Record = {
+        "run_id": run.run_id,
+        "track": run.track,
+        "started_at": run.started_at,
+        "row_id": case.row_id,
+        "case_id": case.case_id,
+        "case_name": case.name,
+        "op": case.op,
+        "kind": case.kind.value,
+        "dtype": case.dtype,
+        "shapes": ";".join(",".join(map(str, shape)) for shape in case.shapes),
+        "params": _json(case.params),
+        "source_file": case.source.path,
+        "source_line": case.line,
+        "expected_error": case.expected_error,
+        "case_format": case.format,
+        "definition": _json(case.definition()),
+        "files": _json({file.name: file.digest for file in case.files}),
+        "attempt": 1,
+        "purpose": "first",
+        "stands": True,
+        "flaky": False,
+        "order_dependent": False,
+        "finished_at": datetime.now(timezone.utc),
+        "duration_s": outcome.duration_s,
+        "provider": case.provider or run.provider,
+        "status": outcome.status.value,
+        "reason": _valid(outcome.reason),
+        "judged_by": outcome.judged_by,
+        "actual_error": outcome.actual_error,
+        "cycles": outcome.cycles,
+        "log": _valid(outcome.log),
+        "details": _json(outcome.details),
+    }
+    for part, names in ((place, _PLACE), (outcome.accuracy, _ACCURACY), (outcome.timing, _TIMING)):
+        if part:
+            record.update((name, getattr(part, name)) for name in names)
+    if outcome.accuracy:
+        inputs = f"seed {run.seed}, {run.job.get('input_dist', 'uniform')}"
+        record["error_basis"] = f"{inputs}; {outcome.reference}; {outcome.accuracy.comparison}"
+    return record
+
+
+def _json(value: Mapping[str, Any]) -> str | None:
+    return _ENCODER.encode(value) if value else None
+
+
+def _valid(text: str | None) -> str | None:
+    """Arrow refuses lone surrogates, which an exception's message can hold."""
+    return text and text.encode(errors="replace").decode()
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)

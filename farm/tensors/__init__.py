@@ -1,0 +1,1 @@
+"""Host tensors: their dtypes, seeded contents and files."""

@@ -1,0 +1,62 @@
+"""ATB's element types in torch. Torch has no hifloat8, so its codes are held as `bits8`."""
+
+import en_dtypes
+import numpy as np
+import torch
+from torch import Tensor
+
+from farm.cases.specs import DType
+from farm.errors import Unsupported
+
+HIFLOAT8 = torch.bits8
+
+_TORCH: dict[DType, torch.dtype] = {DType.HIFLOAT8: HIFLOAT8} | {
+    dtype: getattr(torch, dtype.signed)
+    for dtype in DType
+    if dtype not in (DType.HIFLOAT8, DType.STRING, DType.UNDEFINED)
+}
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    if dtype not in _TORCH:
+        raise Unsupported(f"torch has no tensors of dtype {dtype}")
+    return _TORCH[dtype]
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return "hifloat8" if dtype == HIFLOAT8 else str(dtype).removeprefix("torch.")
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`Tensor.to`, and from or to hifloat8 as well."""
+    if tensor.dtype == dtype:
+        return tensor
+    if tensor.dtype == HIFLOAT8:
+        codes = tensor.view(torch.uint8).cpu().numpy()
+        values = np.asarray(codes.view(en_dtypes.hifloat8).astype(np.float32))
+        return torch.from_numpy(values).to(tensor.device, dtype)
+    if dtype == HIFLOAT8:
+        codes = np.asarray(tensor.float().cpu().numpy().astype(en_dtypes.hifloat8)).view(np.uint8)
+        return torch.from_numpy(codes).to(tensor.device).view(HIFLOAT8)
+    return tensor.to(dtype)
+
+
+def raw_bytes(tensor: Tensor) -> Tensor:
+    """The elements in row-major order, as a flat uint8 tensor."""
+    return (
+        tensor.detach()
+        .resolve_conj()
+        .resolve_neg()
+        .contiguous()
+        .as_strided((tensor.numel(),), (1,))
+        .view(torch.uint8)
+    )
+
+
+def same_bits(left: Tensor, right: Tensor) -> bool:
+    """For two host tensors."""
+    if (left.dtype, left.shape) != (right.dtype, right.shape):
+        return False
+    a, b = raw_bytes(left).numpy(), raw_bytes(right).numpy()
+    word = np.uint64 if a.size % 8 == 0 else np.uint8
+    return bool(np.array_equal(a.view(word), b.view(word)))

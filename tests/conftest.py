@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("FARM_RESULTS", None)
+
+settings.register_profile(
+    "farm",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("farm")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Third-party samples, whose licences keep them out of this repository."""
+    folder = Path(os.environ.get("FARM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("third-party sample data is absent; FARM_TEST_DATA names its folder")
+    return folder

@@ -1,0 +1,29 @@
+"""Running the `farm` command."""
+
+import os
+import subprocess
+import sys
+
+from click.testing import CliRunner
+
+from farm.cli import main
+
+FARM = [sys.executable, "-m", "farm"]
+
+
+def invoke(*args):
+    """In this process, for commands that start no Ray."""
+    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+
+
+def spawn(*args, env=None, cwd=None):
+    """In a process of its own. A sweep takes some seconds to start, so give one many rows."""
+    done = subprocess.run(
+        [*FARM, *map(str, args)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
