@@ -93,6 +93,10 @@ class Operator(Params):
         double = self.promoted and tensor.dtype == torch.float32
         return cast(tensor, torch.float64 if double else torch.float32)
 
+    def operand(self, tensor: Tensor) -> Tensor:
+        """For maths that is one torch kernel, which rounds once anyway: wide in the reference."""
+        return self.wide(tensor) if self.promoted and tensor.is_floating_point() else tensor
+
     def working_bytes(self, inputs: Sequence[TensorSpec]) -> int:
         """Intermediates that outgrow inputs and outputs, such as attention's scores."""
         return 0

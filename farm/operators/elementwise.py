@@ -1,0 +1,219 @@
+"""Elewise: twenty element-by-element modes behind one operator."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from itertools import zip_longest
+
+import torch
+from torch import Tensor
+
+from farm.cases.atb.case import Input
+from farm.cases.atb.status import Code
+from farm.cases.specs import DType, Shape, TensorSpec
+from farm.operators.base import Example, Operator, Params, operator
+from farm.operators.checks import DIM, DIM_NUM, PARAM, require
+from farm.operators.quantization import quantize, quantize_rows
+from farm.operators.signature import BF16, F16, F32, I8, I32, I64, Signature, optional, takes
+from farm.precision.rule import PrecisionType
+from farm.socs import Soc
+from farm.tensors.draws import Draws
+
+
+class Mode(IntEnum):
+    CAST = 1
+    MULS = 2
+    COS = 3
+    SIN = 4
+    NEG = 5
+    QUANT = 6
+    NOT = 7
+    ADD = 8
+    MUL = 9
+    DIV = 10
+    AND = 11
+    OR = 12
+    LESS = 13
+    GREATER = 14
+    SUB = 15
+    EQUAL = 16
+    QUANT_PER_CHANNEL = 17
+    DEQUANT_PER_CHANNEL = 18
+    DYNAMIC_QUANT = 19
+    TANH = 20
+
+
+_HALVES, _FLOATS = (F16, BF16), (F16, BF16, F32)
+
+# Modes that are one torch function, with the dtypes that they take.
+_SIMPLE: dict[int, tuple[Callable[..., Tensor], Sequence[DType]]] = {
+    Mode.ADD: (torch.add, (*_FLOATS, I32, I64)),
+    Mode.MUL: (torch.mul, _HALVES),
+    Mode.SUB: (torch.sub, (*_HALVES, I64)),
+    Mode.DIV: (torch.div, _FLOATS),
+    Mode.COS: (torch.cos, _FLOATS),
+    Mode.SIN: (torch.sin, _FLOATS),
+    Mode.NEG: (torch.neg, _HALVES),
+    Mode.TANH: (torch.tanh, _HALVES),
+    Mode.LESS: (torch.lt, (*_FLOATS, I64)),
+    Mode.GREATER: (torch.gt, (*_FLOATS, I64)),
+    Mode.EQUAL: (torch.eq, _FLOATS),
+    Mode.AND: (torch.logical_and, (I8,)),
+    Mode.OR: (torch.logical_or, (I8,)),
+    Mode.NOT: (torch.logical_not, (I8,)),
+}
+_TESTS = (Mode.LESS, Mode.GREATER, Mode.EQUAL, Mode.AND, Mode.OR, Mode.NOT)
+_UNARY = (Mode.COS, Mode.SIN, Mode.NEG, Mode.TANH, Mode.NOT)
+_PER_CHANNEL = (Mode.QUANT_PER_CHANNEL, Mode.DEQUANT_PER_CHANNEL)
+
+_CASTS = ((F16, F32), (BF16, F32), (F32, F16), (F32, BF16), (I32, I64), (I64, I32))
+_CASTS_310B = ((F16, F32), (F16, BF16), (F16, I32), (F16, I64))
+_CAST_TARGETS = {dtype.code: dtype for dtype in (*_FLOATS, I32, I64)}
+_FLOAT8 = {t.code: t for t in (DType.HIFLOAT8, DType.FLOAT8_E5M2, DType.FLOAT8_E4M3FN)}
+
+
+class _Muls(Params):
+    var_attr: float = 0
+
+
+class _Quant(Params):
+    input_scale: float = 1
+    input_offset: int = 0
+    asymmetric: bool = False
+
+
+@operator
+class Elewise(Operator):
+    elewise_type: int
+    out_tensor_type: int = -1
+    muls_param: _Muls = _Muls()
+    quant_param: _Quant = _Quant()
+
+    def check_params(self) -> None:
+        mode = self.elewise_type
+        require(Mode.CAST <= mode <= Mode.TANH, PARAM, "elewiseType is 1 to 20")
+        if mode == Mode.DEQUANT_PER_CHANNEL:
+            require(self.soc is Soc.ASCEND_910B, PARAM, "dequant per channel needs a 910B")
+        if mode == Mode.QUANT:
+            capable = self.soc in (Soc.ASCEND_910B, Soc.ASCEND_950)
+            require(capable, PARAM, "quant needs a 910B or a 950")
+        if mode == Mode.DYNAMIC_QUANT:
+            require(not self.quant_param.asymmetric, PARAM, "dynamic quant is symmetric")
+
+    def signatures(self) -> list[Signature]:
+        mode, codes = self.elewise_type, self._codes
+        match mode:
+            case Mode.CAST:
+                return self._casts()
+            case Mode.QUANT:
+                return [takes(t).gives(codes) for t in ((F16,) if codes is I8 else _HALVES)]
+            case Mode.DYNAMIC_QUANT:
+                return [takes(t).gives(codes, F32) for t in _HALVES]
+            case Mode.QUANT_PER_CHANNEL:
+                return [takes(t, t, optional(I8)).gives(I8) for t in _HALVES]
+            case Mode.DEQUANT_PER_CHANNEL:
+                return [takes(I8, F16, optional(I8)).gives(F16)]
+        dtypes = _FLOATS if mode == Mode.MULS else _SIMPLE[mode][1]
+        if self.soc is Soc.ASCEND_310B and mode in (Mode.MULS, Mode.ADD, Mode.MUL):
+            dtypes = (F16,)
+        count = 1 if mode == Mode.MULS or mode in _UNARY else 2
+        return [takes(*[t] * count).gives(I8 if mode in _TESTS else t) for t in dtypes]
+
+    def _casts(self) -> list[Signature]:
+        """Those to the named target come first, so that they decide the output's dtype."""
+        pairs = _CASTS_310B if self.soc is Soc.ASCEND_310B else _CASTS
+        ordered = sorted(pairs, key=lambda pair: pair[1].code != self.out_tensor_type)
+        return [takes(source).gives(target) for source, target in ordered]
+
+    @property
+    def _codes(self) -> DType:
+        """What the quant modes give."""
+        return _FLOAT8.get(self.out_tensor_type, I8) if self.soc is Soc.ASCEND_950 else I8
+
+    def infer(self, x: TensorSpec, *others: TensorSpec) -> list[Shape]:
+        mode = self.elewise_type
+        if mode == Mode.CAST:
+            known = self.out_tensor_type == -1 or self.out_tensor_type in _CAST_TARGETS
+            require(known, PARAM, "a cast gives float16, bf16, float, int32 or int64")
+        elif mode == Mode.QUANT and self.soc is not Soc.ASCEND_950:
+            require(x.shape[-1] % 32 == 0, DIM, "quant's last dimension is a multiple of 32")
+        elif mode == Mode.DYNAMIC_QUANT:
+            require(x.rank >= 2, DIM_NUM, "dynamic quant's input has rank 2 or more")
+            require(self._fits_buffer(x), DIM, "a row of dynamic quant fits the chip's buffer")
+            return [x.shape, x.shape[:-1]]
+        elif mode == Mode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
+            scale, offset = others
+            require(scale.elements == 1 or scale.rank <= x.rank, DIM_NUM, "scale's rank fits x's")
+            require(_spans_channels(scale, x), DIM, "scale is one value or has x's last dimensions")
+            require(offset.shape == scale.shape, DIM, "offset has scale's shape")
+        elif len(others) == 1:
+            pairs = list(zip_longest(x.shape[::-1], others[0].shape[::-1], fillvalue=1))
+            require(all(a == b or 1 in (a, b) for a, b in pairs), DIM, "the inputs broadcast")
+            return [tuple(map(max, reversed(pairs)))]
+        return [x.shape]
+
+    def _fits_buffer(self, x: TensorSpec) -> bool:
+        if self.soc is Soc.ASCEND_910B:
+            return x.shape[-1] <= (26624 if x.dtype is F16 else 7552)
+        return x.dtype is BF16 or x.shape[-1] <= 4096
+
+    def compute(self, x: Tensor, *others: Tensor) -> list[Tensor]:
+        mode = self.elewise_type
+        if mode in _TESTS:
+            return [_SIMPLE[mode][0](x, *others).to(torch.int8)]
+        if mode in _SIMPLE:
+            return [_SIMPLE[mode][0](*map(self.operand, (x, *others)))]
+        if mode == Mode.MULS:
+            return [self.operand(x) * self.muls_param.var_attr]
+        if mode == Mode.CAST:
+            return [x]
+        if mode == Mode.DYNAMIC_QUANT:
+            return quantize_rows(self.wide(x), self._codes)
+        if mode == Mode.QUANT:
+            quant = self.quant_param
+            return [quantize(self.wide(x) * quant.input_scale + quant.input_offset, self._codes)]
+        return [self._per_channel(x, *others)]
+
+    def _per_channel(self, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+        shift = self.wide(offset) if offset.numel() else 0
+        if self.elewise_type == Mode.QUANT_PER_CHANNEL:
+            return quantize(x / scale + shift).view(x.shape)
+        return ((self.wide(x) - shift) * scale).clamp_(-65504, 65504).view(x.shape)
+
+    @property
+    def pointwise(self) -> bool:
+        return self.elewise_type != Mode.DYNAMIC_QUANT
+
+    @property
+    def precision_type(self) -> PrecisionType:
+        mode = self.elewise_type
+        if mode == Mode.CAST:
+            return PrecisionType.CAST
+        if mode in _TESTS:
+            return PrecisionType.COMPUTE_INTEGER
+        quantizes = mode == Mode.QUANT or mode >= Mode.QUANT_PER_CHANNEL
+        return PrecisionType.COMPUTE_QUANT if quantizes else PrecisionType.COMPUTE_FLOAT
+
+    @classmethod
+    def examples(cls, rows: int, width: int) -> Iterator[Example]:
+        def example(mode: Mode, shapes: Sequence[Shape], **params: object) -> Example:
+            name = mode.name.title().replace("_", "")
+            ranges = dict.fromkeys(range(len(shapes)), (-3.0, 3.0))
+            if mode == Mode.DIV or mode in _PER_CHANNEL:
+                ranges[1] = (0.05, 0.5)
+            return Example(name, {"elewiseType": mode.value, **params}, shapes, ranges)
+
+        x = (rows, width)
+        yield example(Mode.ADD, [x, x])
+        yield example(Mode.MUL, [x, (width,)])
+        yield example(Mode.MULS, [x], mulsParam={"varAttr": 0.125})
+        yield example(Mode.CAST, [x], outTensorType=F32.code)
+        yield example(Mode.DYNAMIC_QUANT, [x], quantParam={"asymmetric": False})
+        yield example(Mode.QUANT, [x], quantParam={"inputScale": 20, "inputOffset": 3})
+        for mode in _PER_CHANNEL:
+            yield example(mode, [x, (width,), (width,)])
+        for mode in map(Mode, list(_SIMPLE)[2:]):
+            yield example(mode, [x] if mode in _UNARY else [x, x])
+
+
+def _spans_channels(scale: TensorSpec, x: TensorSpec) -> bool:
+    return scale.elements == 1 or x.shape[-scale.rank :] == scale.shape
