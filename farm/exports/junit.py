@@ -1,0 +1,107 @@
+"""JUnit XML, for a CI server: a suite for each operator and SoC, a test for each result."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from farm.exports.results import results
+from farm.exports.xml_text import xml_text
+from farm.outcome import BLAMED, NOT_RUN, TESTED, Status
+from farm.store.layout import Store
+from farm.store.runs import Run, State
+from farm.store.schema import Record
+
+_PROPERTIES = ("case_id", "error_ratio", "latency_us", "speedup", "cycles", "flaky")
+
+
+def write(store: Store, run: Run, path: Path) -> None:
+    root = _add(None, "testsuites", name=f"npu-farm {run.run_id}")
+    suites: dict[str, list[Record]] = defaultdict(list)
+    for record in results(store, run, "log"):
+        suites[_suite_name(record)].append(record)
+    for name, records in suites.items():
+        suite = _add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
+        for title, record in zip(_titles(records), records, strict=True):
+            _add_test(suite, title, record, strict=bool(run.job.get("strict")))
+    tested = any(record["status"] in TESTED for records in suites.values() for record in records)
+    if fault := _fault_of_sweep(run, tested):
+        # A CI server that saw only the rows with a result would show green.
+        suite = _add(root, "testsuite", name="farm")
+        _add(_add(suite, "testcase", classname="farm", name="sweep"), "error", message=fault)
+    for element in (root, *root):
+        _add_totals(element)
+    indent(root)
+    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _suite_name(record: Record) -> str:
+    soc, target = record["soc"], record["target_soc"]
+    where = soc if target in (soc, None) else f"{soc}-for-{target}"
+    return f"{where}.{record['op'] or 'unknown'}"
+
+
+def _titles(records: list[Record]) -> list[str]:
+    """CI servers merge tests of one name, which could hide a failure, so repeats are numbered."""
+    titles: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for record in records:
+        title = name = record["case_name"] or record["row_id"]
+        while title in titles:
+            seen[name] += 1
+            title = f"{name} [{seen[name] + 1}]"
+        titles[title] = None
+    return list(titles)
+
+
+def _add_test(suite: Element, title: str, record: Record, strict: bool) -> None:
+    test = _add(
+        suite,
+        "testcase",
+        classname=suite.get("name"),
+        name=title,
+        time=f"{record['duration_s'] or 0:.6f}",
+        file=record["source_file"],
+        line=record["source_line"],
+    )
+    properties = _add(test, "properties")
+    for name in _PROPERTIES:
+        if record[name] is not None:
+            _add(properties, "property", name=name, value=record[name])
+    status = record["status"]
+    if status == Status.PASSED:
+        return
+    message = f"{status}: {record['reason']}" if record["reason"] else status
+    if record["known_failure"] and status in BLAMED:
+        _add(test, "skipped", message=f"known failure ({record['known_failure']}); {message}")
+    elif status in NOT_RUN and not strict:
+        _add(test, "skipped", message=message)
+    else:
+        verdict = _add(
+            test, "failure" if status in BLAMED else "error", message=message, type=status
+        )
+        verdict.text = xml_text(f"{message}\nfarm explain {record['case_id']}")
+    if record["log"]:
+        _add(test, "system-out").text = xml_text(record["log"])
+
+
+def _fault_of_sweep(run: Run, tested: bool) -> str | None:
+    if run.state is not State.COMPLETE:
+        return f"the sweep is incomplete: {run.stopped_by or 'it is still running'}"
+    return None if tested else "the sweep tested nothing"
+
+
+def _add_totals(element: Element) -> None:
+    counts = Counter(child.tag for child in element.iter())
+    seconds = sum(float(test.get("time", 0)) for test in element.iter("testcase"))
+    element.attrib.update(
+        tests=str(counts["testcase"]),
+        failures=str(counts["failure"]),
+        errors=str(counts["error"]),
+        skipped=str(counts["skipped"]),
+        time=f"{seconds:.3f}",
+    )
+
+
+def _add(parent: Element | None, tag: str, **attributes: object) -> Element:
+    texts = {key: xml_text(str(value)) for key, value in attributes.items() if value is not None}
+    return Element(tag, texts) if parent is None else SubElement(parent, tag, texts)
