@@ -3,6 +3,7 @@
 The public names load on first use, so that `import farm` costs neither torch nor Ray.
 """
 
+import os
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["FarmError", "implementation", "reference"]
+
+# Where torch_npu is installed but CANN is not set up, autoloading it breaks `import torch`.
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 _HOMES = {
     "implementation": "farm.providers.plugins",

@@ -39,7 +39,7 @@ def load(paths: Iterable[Path], *, tensor_files: bool = True) -> Corpus:
         if _BASELINE_COLUMN in table.keys:
             corpus.baseline_files.append(path)
         else:
-            source = Source(str(path), str(path.resolve().relative_to(root)))
+            source = Source(os.path.abspath(path), str(path.resolve().relative_to(root)))
             corpus.cases.extend(_read(table, source, tensor_files))
     return corpus
 

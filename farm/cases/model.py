@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,6 @@ class Source:
     """The file that a case came from."""
 
     path: str
-    """As the user named it."""
     label: str
     """The same wherever the sweep is started from, so row ids are built on it."""
 
@@ -91,6 +91,11 @@ class Case:
         return True
 
     @property
+    def soc(self) -> Soc | None:
+        """Its only target, for a case that is tied to one whichever SoCs are swept."""
+        return None
+
+    @property
     def dtype(self) -> str | None:
         """The first input's, by which reports group."""
         return None
@@ -99,6 +104,10 @@ class Case:
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """Of the inputs."""
         return ()
+
+    @property
+    def elements(self) -> int:
+        return sum(map(math.prod, self.shapes))
 
     @property
     def params(self) -> Mapping[str, Any]:
