@@ -1,0 +1,84 @@
+"""A source tree as one file, which travels to nodes and whose digest keys their builds."""
+
+import gzip
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from farm.cases.model import CaseFile
+from farm.errors import FarmError
+from farm.execution.building.cache import cache_folder, entry
+
+NAME = "sources.tar.gz"
+
+MOST_FILES = 200_000
+MOST_BYTES = 2 << 30
+
+_FIXED_TIME = 946_684_800
+"""The same for every file, so that only contents and names change the digest."""
+
+
+def pack(tree: Path, cache: Path | None, *, products: Collection[str] = ()) -> CaseFile:
+    """Leaves out hidden folders, CMake's build folders, and `products` at the top."""
+    root = cache_folder(cache)
+    left_out = {root.resolve(), *((tree / name).resolve() for name in ("results", *products))}
+    files = _within_limits(tree, _walk(tree, left_out))
+    with tempfile.TemporaryDirectory(dir=root) as drafts:
+        draft = Path(drafts, NAME)
+        _write(draft, tree, files)
+        packed = CaseFile.of(NAME, draft)
+        with entry(cache, packed.digest) as kept:
+            return replace(packed, path=str(draft.replace(kept.folder / NAME)))
+
+
+def unpack(archive: Path, tree: Path) -> None:
+    """Replaces whatever is at `tree`."""
+    shutil.rmtree(tree, ignore_errors=True)
+    with tarfile.open(archive) as tar:
+        tar.extractall(tree, filter="data")
+
+
+def _walk(tree: Path, left_out: set[Path]) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise FarmError(f"{error.filename}: {error.strerror}")
+
+    def is_source(folder: Path) -> bool:
+        target = folder.resolve()
+        return not (
+            folder.name.startswith((".", "__pycache__"))
+            or target in left_out
+            or folder.parent.resolve().is_relative_to(target)  # A link back up the tree.
+            or (folder / "CMakeCache.txt").exists()
+        )
+
+    for parent, folders, names in os.walk(tree, onerror=refuse, followlinks=True):
+        folders[:] = sorted(name for name in folders if is_source(Path(parent, name)))
+        yield from filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
+
+
+def _within_limits(tree: Path, files: Iterator[Path]) -> list[Path]:
+    kept, size = [], 0
+    for file in files:
+        kept.append(file)
+        size += file.stat().st_size
+        if len(kept) > MOST_FILES or size > MOST_BYTES:
+            limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 30} GiB"
+            raise FarmError(f"{tree}: a source tree may hold at most {limit}")
+    return kept
+
+
+def _write(archive: Path, tree: Path, files: list[Path]) -> None:
+    with (
+        gzip.GzipFile(archive, "wb", compresslevel=1, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w") as tar,
+    ):
+        for file in files:
+            member, status = tarfile.TarInfo(str(file.relative_to(tree))), file.stat()
+            member.size, member.mtime = status.st_size, _FIXED_TIME
+            member.mode = 0o755 if status.st_mode & 0o100 else 0o644
+            with file.open("rb") as content:
+                tar.addfile(member, content)

@@ -1,0 +1,1 @@
+"""PTO-ISA tests as jobs, and the logs of CANN's cycle-accurate (CA) model."""
