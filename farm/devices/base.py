@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from farm.socs import Soc
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Card:
     pids: tuple[int, ...] = ()
     """The processes that use it."""
     driver: str | None = None
+
+
+class Unusable(FarmError):
+    """The hardware is there, but the software that drives it is not."""
 
 
 class Fault(StrEnum):
@@ -58,6 +65,8 @@ class Device(ABC):
     """The hardware's family, as results record it."""
     chip: str
     """Its exact model."""
+    spent = False
+    """This process could not notice another CPU fall-back, so it must run no further case."""
 
     def __init__(self, index: int = 0) -> None:
         """Opens the `index`-th of the visible devices, or raises FarmError."""
@@ -74,8 +83,12 @@ class Device(ABC):
         """As `torch.device` takes it."""
 
     def put(self, tensor: Tensor, memory_format: Format = Format.ND) -> Tensor:
-        """A copy of a host tensor, on the device."""
+        """A copy of a host tensor, on the device. Only an NPU has formats other than ND."""
         return tensor.to(self.name, copy=True)
+
+    def format_of(self, tensor: Tensor) -> Format | None:
+        """How the device stores the tensor, where it has a choice."""
+        return None
 
     def holds(self, tensor: Tensor) -> bool:
         return tensor.device.type == self.kind
@@ -103,6 +116,7 @@ class Device(ABC):
         """The most bytes that `work` holds at once, beyond what was allocated before it."""
 
     def used_by_others(self) -> bool:
+        """Whether another process has this device open."""
         return False
 
     def classify(self, error: BaseException) -> Fault | None:
@@ -139,7 +153,10 @@ def best_kind() -> str:
     for kind in sorted(DEVICES.names(), key=lambda kind: -DEVICES[kind].preference):
         try:
             DEVICES[kind].discover()
-        except FarmError:
-            continue
-        return kind
+        except Unusable as error:
+            log.warning("%s is passed over: %s", kind, error)
+        except FarmError as error:
+            log.debug("%s", error)
+        else:
+            return kind
     raise FarmError("no device found")

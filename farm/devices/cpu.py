@@ -4,11 +4,15 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import psutil
 
 from farm.devices.base import DEVICES, Card, Device
+
+_CACHE_LINE = 64
 
 
 class Cpu(Device):
@@ -41,17 +45,31 @@ class Cpu(Device):
         return (time.perf_counter_ns() - start) / 1000
 
     def flush_cache(self) -> None:
-        bytearray(b"\1") * (128 << 20)
+        self._ballast[::_CACHE_LINE] = bytes(len(self._ballast) // _CACHE_LINE)
+
+    @cached_property
+    def _ballast(self) -> bytearray:
+        """Twice the largest cache, but few cores can fill all of a shared one."""
+        sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        largest = max((int(size.read_text().strip("K\n")) << 10 for size in sizes), default=0)
+        return bytearray(min(max(2 * largest, 64 << 20), 256 << 20))
 
     def free_memory(self) -> int:
         return psutil.virtual_memory().available
 
     def peak_memory(self, work: Callable[[], object]) -> int:
-        before = psutil.Process().memory_info().rss
-        work()
-        return max(0, psutil.Process().memory_info().rss - before)
+        """Counts torch's allocations, as on a card. Resident size hides memory that is reused."""
+        from torch.autograd.profiler import profile
+
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or it announces every start and stop.
+        with profile(profile_memory=True) as profiler:
+            work()
+        assert profiler.kineto_results
+        events = sorted(profiler.kineto_results.events(), key=lambda event: event.start_ns())
+        return max(accumulate((event.nbytes() for event in events), initial=0))
 
 
+@cache
 def _model() -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):

@@ -1,0 +1,115 @@
+"""What NPUs and GPUs share, since `torch.npu` mirrors `torch.cuda`."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from farm.devices.base import Card, Device, Fault
+from farm.errors import FarmError, describe
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_LOOK_SHARE = 0.05
+"""The most of an executor's time that goes to asking the driver's tool, which can take seconds."""
+
+
+class Accelerator(Device):
+    clock = "device-events"
+    visibility_variable: ClassVar[str]
+    out_of_memory: ClassVar[re.Pattern[str]]
+    device_error: ClassVar[re.Pattern[str]]
+    """After one of these, every later call in the process fails too."""
+
+    def __init__(self, index: int = 0) -> None:
+        import torch
+
+        super().__init__(index)
+        self.runtime: Any = getattr(torch, self.kind)
+        if index >= (count := self.runtime.device_count()):
+            raise FarmError(f"torch sees {count} {self.kind} devices{self._restriction()}")
+        try:
+            self.runtime.set_device(index)
+            self.chip = self.runtime.get_device_name(index)
+        except RuntimeError as error:
+            raise FarmError(f"{self.name} cannot be opened: {describe(error)}") from error
+        self._card: Card | None = None
+        self._next_look = 0.0
+
+    @classmethod
+    def _restriction(cls) -> str:
+        value = os.environ.get(cls.visibility_variable)
+        return "" if value is None else f" with {cls.visibility_variable}={value}"
+
+    @classmethod
+    def listed(cls) -> list[Card]:
+        """The visible cards, as quickly as they can be had."""
+        return cls.discover()
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.index}"
+
+    @property
+    def card(self) -> Card | None:
+        """What the driver's tool said of this device a short while ago, if it answered."""
+        if (start := time.monotonic()) >= self._next_look:
+            try:
+                self._card = self.listed()[self.index]
+            except (FarmError, IndexError):
+                self._card = None
+            self._next_look = start + (time.monotonic() - start) / _LOOK_SHARE
+        return self._card
+
+    def used_by_others(self) -> bool:
+        """In a container the driver lists the host's pids, so they are counted: one is ours."""
+        card = self.card
+        return card is not None and len(set(card.pids)) > 1
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize(self.index)
+
+    def time_us(self, work: Callable[[], object], times: int) -> float:
+        start, end = (self.runtime.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        for _ in range(times):
+            work()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1000
+
+    def flush_cache(self) -> None:
+        self._ballast.zero_()
+
+    @cached_property
+    def _ballast(self) -> Tensor:
+        import torch
+
+        cache = getattr(self.runtime.get_device_properties(self.index), "L2_cache_size", 0)
+        return torch.empty(2 * (cache or 192 << 20), dtype=torch.int8, device=self.name)
+
+    def free_memory(self) -> int:
+        self.runtime.empty_cache()
+        return int(self.runtime.mem_get_info(self.index)[0])
+
+    def peak_memory(self, work: Callable[[], object]) -> int:
+        self.synchronize()
+        self.runtime.reset_peak_memory_stats(self.index)
+        before = self.runtime.memory_allocated(self.index)
+        work()
+        self.synchronize()
+        return int(self.runtime.max_memory_allocated(self.index) - before)
+
+    def classify(self, error: BaseException) -> Fault | None:
+        if self.out_of_memory.search(str(error)):
+            return Fault.OUT_OF_MEMORY
+        return Fault.DEVICE if self.device_error.search(str(error)) else super().classify(error)
+
+    def versions(self) -> dict[str, str]:
+        card = self.card
+        return {"driver": card.driver} if card and card.driver else {}

@@ -1,0 +1,48 @@
+"""Asking the programs that know a host's devices."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from farm.errors import FarmError
+
+_TIMEOUT_S = 30
+_DRIVER_FOLDERS = ("/usr/local/sbin", "/usr/local/bin")
+"""Where drivers put their tools, which cron's PATH leaves out."""
+
+
+def ask(program: str, *args: str) -> str:
+    """What the program prints. Raises a FarmError that says why there is no answer."""
+    name = Path(program).name
+    path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *_DRIVER_FOLDERS]))
+    if path is None:
+        raise FarmError(f"{name} is not on the PATH")
+    try:
+        done = subprocess.run(
+            [path, *args],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_TIMEOUT_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise FarmError(f"{name} gave no answer in {_TIMEOUT_S} s") from None
+    except OSError as error:
+        raise FarmError(f"{name} cannot be started: {error.strerror}") from error
+    if done.returncode:
+        lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+        raise FarmError(lines[-1][:300] if lines else f"{name} ended with status {done.returncode}")
+    return done.stdout
+
+
+def number(text: str) -> float | None:
+    """None for `NA`, `-`, `[N/A]` and whatever else stands for a missing reading."""
+    return float(text) if re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None
+
+
+def integer(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,12}", text.strip()) else None

@@ -1,0 +1,145 @@
+"""Tensors on the device `npu`, each backed by a host tensor that ordinary code cannot reach."""
+
+import os
+import weakref
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from torch_npu.state import Process, raise_fault, setting
+
+aten = torch.ops.aten
+
+_MOVES = (aten._to_copy.default, aten.copy_.default)
+_HOST_INDICES = (aten.index.Tensor, aten.index_put_.default, aten.index_put.default)
+_FACTORIES = (
+    "empty.memory_format empty_strided zeros ones full eye eye.m scalar_tensor linspace "
+    "arange arange.start arange.start_step"
+)
+_warned = set()
+_counted = weakref.WeakSet()
+
+
+class NpuTensor(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def __new__(cls, host, acl_format=2):
+        assert Process.index is not None, "the device is used before set_device"
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls,
+            host.shape,
+            strides=host.stride(),
+            storage_offset=host.storage_offset(),
+            dtype=host.dtype,
+            device=f"npu:{Process.index}",
+        )
+        tensor.host, tensor.acl_format = host, acl_format
+        _count(host.untyped_storage())
+        return tensor
+
+    def __repr__(self):
+        return f"npu({self.host})"
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        leaves = tree_leaves((args, kwargs))
+        if func not in _MOVES + _HOST_INDICES and func.namespace == "aten":
+            _refuse_host_tensors(func, leaves)
+        target = kwargs.get("device")
+        to_host = target is not None and target.type == "cpu"
+        if target is not None:
+            kwargs["device"] = torch.device("cpu")
+        if to_host or func is aten._local_scalar_dense.default:
+            Process.check()
+        _fall_back(func)
+        args, kwargs = tree_map_only(cls, lambda tensor: tensor.host, (args, kwargs))
+        result = func(*args, **kwargs)
+        if to_host or (func is aten.copy_.default and not isinstance(leaves[0], cls)):
+            return result
+        if func not in _MOVES and not func.is_view:
+            sicken(tree_leaves(result))
+        known = {id(leaf.host): leaf for leaf in leaves if isinstance(leaf, cls)}
+        kept = leaves[0].acl_format if func.is_view else 2
+        return tree_map_only(
+            torch.Tensor,
+            lambda host: known[id(host)] if id(host) in known else cls(host, kept),
+            result,
+        )
+
+
+def sicken(results):
+    """What a sick card does to a computation."""
+    if Process.is_sick("error"):
+        raise_fault()
+    if Process.is_sick("wrong"):
+        for result in results:
+            if isinstance(result, torch.Tensor) and result.is_floating_point():
+                result.copy_(result.float() * 1.5 + 1)
+
+
+def _refuse_host_tensors(func, leaves):
+    if any(type(leaf) is torch.Tensor and leaf.dim() and leaf.is_cpu for leaf in leaves):
+        raise RuntimeError(f"{func}: expected all tensors to be on the same device, npu and cpu")
+
+
+def _fall_back(func):
+    name = func._schema.name
+    if name not in setting("FALLBACK").split(","):
+        return
+    if os.environ.get("TORCH_NPU_FALLBACK_CPU_DISABLE") == "1" and setting("VERSION") == "":
+        raise RuntimeError(
+            f"The operator '{name}' would execute its main computation on CPU through dispatcher "
+            "backend fallback, but CPU fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1."
+        )
+    if name not in _warned:  # Once in a process, and past Python's warnings.
+        _warned.add(name)
+        text = f"CAUTION: The operator '{name}' is not currently supported on the NPU backend"
+        os.write(2, f"[W] Warning: {text} and will fall back to run on the CPU.\n".encode())
+
+
+def _count(storage):
+    if storage in _counted:
+        return
+    size = storage.nbytes()
+    if Process.allocated + size > total_memory():
+        raise torch.OutOfMemoryError(f"NPU out of memory. Tried to allocate {size} bytes")
+    _counted.add(storage)
+    Process.allocated += size
+    Process.peak = max(Process.peak, Process.allocated)
+    weakref.finalize(storage, _release, size)
+
+
+def _release(size):
+    Process.allocated -= size
+
+
+def total_memory():
+    return int(setting("MEMORY_MB", "65536")) << 20
+
+
+def _factory(op):
+    def make(*args, **kwargs):
+        assert kwargs["device"].index in (None, Process.index), "not the device that was set"
+        return NpuTensor(op(*args, **{**kwargs, "device": torch.device("cpu")}))
+
+    return make
+
+
+def _copy_from(source, target, non_blocking=False):
+    target.host.copy_(source)
+    return target
+
+
+def register_kernels():
+    library = torch.library.Library("aten", "IMPL")
+    for name in _FACTORIES.split():
+        packet, _, overload = name.partition(".")
+        op = getattr(getattr(aten, packet), overload or "default")
+        library.impl(name, _factory(op), "PrivateUse1")
+    library.impl("_copy_from", _copy_from, "PrivateUse1")  # As in `torch.tensor(..., device=)`.
+    return library
