@@ -1,6 +1,11 @@
 """The vocabulary of an operator's checks."""
 
+from collections.abc import Sequence
+
 from farm.cases.atb.status import Code
+from farm.cases.specs import Shape, TensorSpec
+from farm.errors import FarmError
+from farm.socs import Soc
 
 PARAM = Code.INVALID_PARAM
 COUNT = Code.INVALID_IN_TENSOR_NUM
@@ -25,3 +30,22 @@ def require(holds: object, code: Code, rule: str) -> None:
     """One check. `rule` says what must hold; it names the check, so it is a fixed text."""
     if not holds:
         raise Refusal(code, rule)
+
+
+def require_910b(soc: Soc) -> None:
+    require(soc is Soc.ASCEND_910B, PARAM, "the operator needs a 910B")
+
+
+def require_shapes(
+    outputs: Sequence[TensorSpec], inferred: Sequence[Shape], rank: Code = DIM, dims: Code = DIM
+) -> None:
+    """Stage S of an operator that checks its outputs' shapes, with the code for each fault."""
+    for spec, shape in zip(outputs, inferred, strict=True):
+        require(spec.rank == len(shape), rank, "each output has the inferred rank")
+        require(spec.shape == shape, dims, "each output has the inferred dimensions")
+
+
+def assume(holds: object, rule: str) -> None:
+    """In the maths: something that the library never checks, but without which nothing is right."""
+    if not holds:
+        raise FarmError(f"the result is undefined unless {rule}")

@@ -11,7 +11,7 @@ from farm.cases.atb.case import Input
 from farm.cases.atb.status import Code
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, Operator, Params, operator
-from farm.operators.checks import DIM, DIM_NUM, PARAM, require
+from farm.operators.checks import DIM, DIM_NUM, INI_MATCH, PARAM, require, require_shapes
 from farm.operators.quantization import quantize, quantize_rows
 from farm.operators.signature import BF16, F16, F32, I8, I32, I64, Signature, optional, takes
 from farm.precision.rule import PrecisionType
@@ -42,6 +42,7 @@ class Mode(IntEnum):
     TANH = 20
 
 
+_HALF_MAX = 65504
 _HALVES, _FLOATS = (F16, BF16), (F16, BF16, F32)
 
 # Modes that are one torch function, with the dtypes that they take.
@@ -144,7 +145,7 @@ class Elewise(Operator):
             scale, offset = others
             require(scale.elements == 1 or scale.rank <= x.rank, DIM_NUM, "scale's rank fits x's")
             require(_spans_channels(scale, x), DIM, "scale is one value or has x's last dimensions")
-            require(offset.shape == scale.shape, DIM, "offset has scale's shape")
+            require(offset.empty or offset.shape == scale.shape, DIM, "offset has scale's shape")
         elif len(others) == 1:
             pairs = list(zip_longest(x.shape[::-1], others[0].shape[::-1], fillvalue=1))
             require(all(a == b or 1 in (a, b) for a, b in pairs), DIM, "the inputs broadcast")
@@ -156,12 +157,39 @@ class Elewise(Operator):
             return x.shape[-1] <= (26624 if x.dtype is F16 else 7552)
         return x.dtype is BF16 or x.shape[-1] <= 4096
 
+    def check_setup(
+        self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
+    ) -> None:
+        if self.elewise_type == Mode.CAST:
+            self._check_cast(inputs[0].dtype, outputs[0].dtype)
+        elif self.elewise_type == Mode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
+            require_shapes(outputs, inferred)
+
+    def _check_cast(self, source: DType, target: DType) -> None:
+        named = _CAST_TARGETS.get(self.out_tensor_type)
+        require(named in (None, target), INI_MATCH, "a cast gives the dtype that it names")
+        implied = named or source in (F16, F32)
+        require(implied, Code.RT_FAIL, "only float16 and float are cast without outTensorType")
+        lacking = self.soc is Soc.ASCEND_310P and source in (I32, I64)
+        require(not lacking, Code.RT_FAIL, "a 310P casts no integers")
+
+    def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
+        if self.elewise_type != Mode.OR:
+            return {}
+        return {
+            index: draws.integers(tensor.spec.shape, 0, 2, torch.int8)
+            for index, tensor in enumerate(inputs)
+            if tensor.low <= -1 or tensor.high > 1
+        }
+
     def compute(self, x: Tensor, *others: Tensor) -> list[Tensor]:
         mode = self.elewise_type
         if mode in _TESTS:
             return [_SIMPLE[mode][0](x, *others).to(torch.int8)]
         if mode in _SIMPLE:
-            return [_SIMPLE[mode][0](*map(self.operand, (x, *others)))]
+            result = _SIMPLE[mode][0](*map(self.operand, (x, *others)))
+            saturates = mode == Mode.DIV and x.dtype == torch.half and self.soc != Soc.ASCEND_910B
+            return [result.clamp_(-_HALF_MAX, _HALF_MAX) if saturates else result]
         if mode == Mode.MULS:
             return [self.operand(x) * self.muls_param.var_attr]
         if mode == Mode.CAST:
@@ -177,7 +205,7 @@ class Elewise(Operator):
         shift = self.wide(offset) if offset.numel() else 0
         if self.elewise_type == Mode.QUANT_PER_CHANNEL:
             return quantize(x / scale + shift).view(x.shape)
-        return ((self.wide(x) - shift) * scale).clamp_(-65504, 65504).view(x.shape)
+        return ((self.wide(x) - shift) * scale).clamp_(-_HALF_MAX, _HALF_MAX).view(x.shape)
 
     @property
     def pointwise(self) -> bool:

@@ -58,8 +58,7 @@ def infer(op: Operator, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
         require(spec.nbytes <= _MOST_BYTES, SIZE, "each input is at most 256 GiB")
     fitting = _fitting(counted, inputs)
     require(fitting, INI_MATCH, "the inputs' dtypes and formats are a listed combination")
-    has_bfloat16 = any(spec.dtype is DType.BFLOAT16 for spec in inputs)
-    require(op.soc in _WITH_BFLOAT16 or not has_bfloat16, DTYPE, "bf16 needs a 910B or a 950")
+    _check_bfloat16(op.soc, inputs)
     return [
         TensorSpec(slot.dtype, tuple(shape), slot.format)
         for slot, shape in zip(fitting[0].outputs, op.infer(*inputs), strict=True)
@@ -83,7 +82,13 @@ def setup(op: Operator, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSp
         INI_MATCH,
         "the outputs' dtypes and formats suit the inputs'",
     )
+    _check_bfloat16(op.soc, outputs)
     op.check_setup(inputs, outputs, [spec.shape for spec in inferred])
+
+
+def _check_bfloat16(soc: Soc, specs: Sequence[TensorSpec]) -> None:
+    allowed = soc in _WITH_BFLOAT16 or all(spec.dtype is not DType.BFLOAT16 for spec in specs)
+    require(allowed, DTYPE, "bf16 needs a 910B or a 950")
 
 
 def _as_passed(spec: TensorSpec) -> TensorSpec:
