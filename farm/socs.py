@@ -37,6 +37,7 @@ DEFAULT_SOC = Soc.ASCEND_910B
 _CHIP_FRAGMENTS = {
     "ascend910b": Soc.ASCEND_910B,
     "ascend910_93": Soc.ASCEND_910B,
+    "ascend910_95": Soc.ASCEND_950,
     "ascend950": Soc.ASCEND_950,
     "ascend310p": Soc.ASCEND_310P,
     "ascend910a": Soc.ASCEND_910A,

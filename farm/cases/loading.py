@@ -7,10 +7,11 @@ from pathlib import Path
 
 from farm.cases.atb import reader as atb
 from farm.cases.model import Case, Source
+from farm.cases.ttk import reader as ttk
 from farm.errors import FarmError
 from farm.files.table import WORKBOOK_SUFFIXES, NoHeader, Table, read_table
 
-_READERS = (atb,)
+_READERS = (atb, ttk)
 _EXPECTED = "ATB's columns (CaseName, OpName, OpParam, ...) or TTK's (testcase_name, ...)"
 _BASELINE_COLUMN = "baseline(us)"
 

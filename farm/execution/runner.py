@@ -49,7 +49,8 @@ def run_case(case: Case, context: Context) -> Outcome:
         outcome = Outcome(Status.INVALID, f"{case.where}: {error}")
     except (Exception, SystemExit) as error:
         outcome = _of_exception(error, context.device)
-    return replace(outcome, duration_s=time.perf_counter() - start)
+    poisoned = outcome.poisoned or context.device.spent
+    return replace(outcome, duration_s=time.perf_counter() - start, poisoned=poisoned)
 
 
 @cache

@@ -55,4 +55,6 @@ def _editing(store: Store) -> Iterator[dict[str, Withdrawal]]:
     with FileLock(store.root / ".devices.lock"):
         entries = {entry.device_id: entry for entry in withdrawn(store)}
         yield entries
-        atomic.write_text(store.root / _FILE, _LIST.dump_json([*entries.values()], indent=1).decode())
+        atomic.write_text(
+            store.root / _FILE, _LIST.dump_json([*entries.values()], indent=1).decode()
+        )

@@ -124,7 +124,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "run_id": run.run_id,
         "track": run.track,
         "started_at": run.started_at,
-        "row_id": case.row_id,
+        **case_columns(case),
         "case_id": case.case_id,
         "case_name": case.name,
         "op": case.op,
@@ -132,12 +132,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "dtype": case.dtype,
         "shapes": ";".join(",".join(map(str, shape)) for shape in case.shapes),
         "params": _json(case.params),
-        "source_file": case.source.path,
-        "source_line": case.line,
         "expected_error": case.expected_error,
-        "case_format": case.format,
-        "definition": _json(case.definition()),
-        "files": _json({file.name: file.digest for file in case.files}),
         "attempt": 1,
         "purpose": "first",
         "stands": True,
@@ -161,6 +156,18 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         inputs = f"seed {run.seed}, {run.job.get('input_dist', 'uniform')}"
         record["error_basis"] = f"{inputs}; {outcome.reference}; {outcome.accuracy.comparison}"
     return record
+
+
+def case_columns(case: Case) -> Record:
+    """What it takes to build the case again."""
+    return {
+        "row_id": case.row_id,
+        "source_file": case.source.path,
+        "source_line": case.line,
+        "case_format": case.format,
+        "definition": _json(case.definition()),
+        "files": _json({file.name: file.digest for file in case.files}),
+    }
 
 
 def _json(value: Mapping[str, Any]) -> str | None:

@@ -83,7 +83,13 @@ class RunWriter:
             self._journal.close()
             attempts = read_attempts(self._folder).replace_schema_metadata(SCHEMA.metadata)
             with atomic.replacing(self._folder.parquet) as draft:
-                pq.write_table(attempts, draft, compression="zstd", row_group_size=_ROW_GROUP)
+                pq.write_table(
+                    attempts,
+                    draft,
+                    compression="zstd",
+                    row_group_size=_ROW_GROUP,
+                    write_page_checksum=True,
+                )
             for journal in self._folder.journals():
                 journal.unlink()
             self.run.state = State.INCOMPLETE if stopped_by else State.COMPLETE

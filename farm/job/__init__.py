@@ -1,0 +1,1 @@
+"""Jobs: which cases, on what, judged how."""

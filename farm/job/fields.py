@@ -1,0 +1,45 @@
+"""Field types that take what people write in a job."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from farm.errors import FarmError
+from farm.socs import Soc
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _soc(value: Any) -> Soc:
+    try:
+        return Soc.named(str(value))
+    except FarmError as error:
+        raise ValueError(str(error)) from error
+
+
+def _text(value: Any) -> Any:
+    return (
+        str(value).lower()
+        if isinstance(value, bool)
+        else value
+        if isinstance(value, list | dict)
+        else str(value)
+    )
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    return Path(os.path.abspath((info.context or {}).get("folder", Path()) / path.expanduser()))
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+SocName = Annotated[Soc, BeforeValidator(_soc)]
+Text = Annotated[str, BeforeValidator(_text)]
+"""YAML reads `1` as a number, also where a string was meant."""
+JobPath = Annotated[Path, AfterValidator(_anchored)]
+"""Relative to the job's file; on the command line, to the current folder."""

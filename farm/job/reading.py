@@ -1,0 +1,131 @@
+"""From a YAML file and flags to a checked job."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from farm import limits
+from farm.errors import FarmError
+from farm.files.text import read_text
+from farm.job.model import Job
+
+SUFFIXES = (".yaml", ".yml")
+
+Fields = dict[str, Any]
+
+
+def assemble(paths: Sequence[Path], flags: Mapping[str, Any], base: Fields | None = None) -> Job:
+    """Flags win over a job file among the paths, and that over `base`."""
+    job_files = [path for path in paths if path.suffix.lower() in SUFFIXES]
+    if len(job_files) > 1:
+        raise FarmError("name one job at a time; a job can build on another with `extends`")
+    own = read_fields(job_files[0]) if job_files else {}
+    if others := [path for path in paths if path not in job_files]:
+        own["cases"] = [*own.get("cases", ()), *others]
+    try:
+        return Job.model_validate(_merged(_merged(base or {}, own), flags))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FarmError(f"{_dotted(problem['loc'])}: {_cause(problem)}") from error
+
+
+def read_fields(path: Path, _within: tuple[Path, ...] = ()) -> Fields:
+    """What the file, and the file that it `extends`, set. Paths come out absolute."""
+    if path.resolve() in _within:
+        raise FarmError(f"{path}: extends itself")
+    tree, fields = _parse(path)
+    parent = fields.pop("extends", None)
+    try:
+        job = Job.model_validate({"folder": ".", **fields}, context={"folder": path.parent})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = f"{path}:{_line_of(tree, problem['loc'])}"
+        raise FarmError(f"{where}: {_dotted(problem['loc'])}: {_cause(problem)}") from error
+    inherited = read_fields(path.parent / str(parent), (*_within, path.resolve())) if parent else {}
+    return _merged(inherited, job.model_dump(exclude_unset=True))
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Fields:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merged(merged[key], value) if both else value
+    return merged
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, where YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads `3:10` as the base-60 number 190, and `0123` in octal.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: (
+        int(node.value)
+        if node.value.isdigit() and node.value == str(int(node.value))
+        else node.value
+    ),
+)
+
+
+def _parse(path: Path) -> tuple[yaml.Node, Fields]:
+    text = read_text(path, limits.JOB_BYTES)
+    try:
+        depth = 0
+        for event in yaml.parse(text):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                event, yaml.CollectionEndEvent
+            )
+            if depth > limits.NESTING:
+                raise FarmError(f"{path}: nested deeper than the limit of {limits.NESTING}")
+        tree, fields = yaml.compose(text), yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise FarmError(f"{path}:{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise FarmError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from error
+    if not isinstance(fields, dict):
+        raise FarmError(f"{path}: a job is a mapping of settings, such as `cases: [my_cases.csv]`")
+    return tree, fields
+
+
+def _line_of(node: yaml.Node, location: Sequence[int | str]) -> int:
+    line = node.start_mark.line
+    for step in location:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            node = node.value[step]
+            line = node.start_mark.line
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if key.value == step:
+                    node, line = value, key.start_mark.line
+    return int(line) + 1
+
+
+def _dotted(location: Sequence[int | str]) -> str:
+    return ".".join(step for step in location if isinstance(step, str))
+
+
+def _cause(problem: Mapping[str, Any]) -> str:
+    if problem["type"] != "extra_forbidden":
+        return str(problem["msg"]).removeprefix("Value error, ")
+    near = difflib.get_close_matches(problem["loc"][-1], list(Job.model_fields), n=1)
+    return (
+        f"no such setting; did you mean {near[0]}?"
+        if near and len(problem["loc"]) == 1
+        else "no such setting"
+    )
