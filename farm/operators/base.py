@@ -31,13 +31,13 @@ class Params(BaseModel):
 
 @dataclass(frozen=True)
 class Example:
-    """A legal call, from which `farm generate` derives rows. Dtypes come from the signatures."""
+    """A call from which `farm generate` derives rows. Dtypes come from the signatures."""
 
     name: str
     params: Mapping[str, Any]
     shapes: Sequence[Shape]
     ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
-    """By input, where -1..1 would not do."""
+    """By input, where -1..1, or for integers -4..4, would not do."""
 
 
 class Operator(Params):
@@ -77,6 +77,12 @@ class Operator(Params):
     def customize(self, inputs: Sequence[Input], draws: Draws) -> Mapping[int, Tensor]:
         """Contents, by input; the others are plain random. Runs only if stage I has passed."""
         return {}
+
+    def check_values(self, *inputs: Any, **_: Any) -> None:
+        """What the library never checks, but without which no result is right: see `defined_if`.
+
+        It sees the tensors on the host, once, before the first execution.
+        """
 
     # Maths
 
@@ -141,6 +147,11 @@ class Operator(Params):
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         """Each mode, the most used first, as near to `rows` by `width` as the rules allow."""
         raise NotImplementedError
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        """Calls that break the checks which no small change to an example does."""
+        return iter(())
 
 
 class Collective(Operator):
