@@ -1,0 +1,132 @@
+"""Signatures in where the wrong elements lie."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from farm.precision.diagnosis.survey import Survey
+
+_DENSE = 0.6
+_PROBES = 1024
+
+Shape = tuple[int, ...]
+
+
+def tail(survey: Survey) -> str | None:
+    """Every wrong element is in a box at the output's end, and they fill it."""
+    if survey.elements < 4:
+        return None
+    for shape, names in _views(survey):
+        starts = [int(index.min()) for index in np.unravel_index(survey.positions, shape)]
+        if _is_edge(shape, starts) and _filled(survey, shape, starts):
+            cuts = zip(shape, starts, names, strict=True)
+            where = [f"the last {n - s:,} of {n:,} {name}" for n, s, name in cuts if 4 * s > n]
+            return f"Wrong elements fill {' and '.join(where)}, and lie nowhere else."
+    return _both_edges(survey)
+
+
+def thin_tail(survey: Survey) -> str | None:
+    """They do not fill the end, but chance would not have put them all there."""
+    for shape, names in _views(survey):
+        indexes = np.unravel_index(survey.positions, shape)
+        for length, index, name in zip(shape, indexes, names, strict=True):
+            share = (length - int(index.min())) / length
+            reaches = length - 1 - index.max() <= share * length / 4
+            if share <= 0.25 and reaches and share ** (index.size - 1) < 1e-5:
+                return f"Every wrong element is in the last {share * length:,.0f} of {length:,} {name}."
+    return None
+
+
+def blocks(survey: Survey) -> str | None:
+    """A wrong element's neighbour is wrong too, far more often than chance, and the rest is clean."""
+    sample = survey.sample
+    if survey.wrong < 6 or sample.wrong_share > 0.98 or _periodic(survey):
+        return None
+    right = sample.relative[sample.telling & ~sample.wrong]
+    faults = np.where(survey.faults.stray, np.inf, survey.faults.relative)
+    if right.size and np.median(faults) < 8 * right.mean():
+        return None
+    chance = sample.wrong_share
+    positions = survey.positions[survey.choose(survey.positions.size, 2 * _PROBES)]
+    indexes = np.unravel_index(positions, survey.shape)
+    for axis in reversed(range(len(survey.shape))):
+        inner = positions[indexes[axis] < survey.shape[axis] - 1]
+        if not inner.size:
+            continue
+        neighbours = survey.at(inner + math.prod(survey.shape[axis + 1 :]))
+        lift = (neighbours.wrong_share - chance) / (1 - chance)
+        luck = math.sqrt(chance / (1 - chance) / max(neighbours.telling.sum(), 1))
+        if lift >= max(0.55, 3.5 * luck) and neighbours.wrong.sum() >= 4:
+            return (
+                f"{survey.wrong:,} of {survey.elements:,} elements are wrong, in runs along axis "
+                f"{survey.axes[axis]} within {_bounds(survey)}; the rest is right."
+            )
+    return None
+
+
+def _views(survey: Survey) -> Iterator[tuple[Shape, list[str]]]:
+    """The output by its own axes, and as kernels that merge the last axes see it."""
+    shape, names = survey.shape, [f"along axis {axis}" for axis in survey.axes]
+    for cut in reversed(range(len(shape))):
+        merged = "elements" if cut == 0 else f"of axes {survey.axes[cut]} onward"
+        last = names[cut:] if 0 < cut == len(shape) - 1 else [merged]
+        yield (*shape[:cut], math.prod(shape[cut:])), [*names[:cut], *last]
+
+
+def _is_edge(shape: Shape, starts: Sequence[int]) -> bool:
+    """A remainder is less than what precedes it. A whole tile in the corner is no remainder."""
+    cuts = [(start, n - start) for n, start in zip(shape, starts, strict=True) if 4 * start > n]
+    if len(cuts) >= 2 and all(rest >= 8 and start % rest == 0 for start, rest in cuts[-2:]):
+        return False
+    half_a_short_row = 2 * starts[-1] == shape[-1] <= 32
+    return half_a_short_row or any(rest < start for start, rest in cuts)
+
+
+def _filled(survey: Survey, shape: Shape, starts: Sequence[int]) -> bool:
+    """The box from `starts` to the end is mostly wrong, right up to each of its far faces."""
+    boxes = [list(starts)]
+    for axis, (length, start) in enumerate(zip(shape, starts, strict=True)):
+        if length - start > 1:
+            boxes.append([*starts[:axis], length - 1 - (length - start) // 16, *starts[axis + 1 :]])
+    for box in boxes:
+        sides = [length - start for length, start in zip(shape, box, strict=True)]
+        inside = np.unravel_index(survey.choose(math.prod(sides), _PROBES), sides)
+        index = [start + place for start, place in zip(box, inside, strict=True)]
+        probed = survey.at(np.asarray(np.ravel_multi_index(index, shape)))
+        dense = _DENSE if box is boxes[0] else _DENSE / 2
+        if probed.telling.any() and probed.wrong_share < dense:
+            return False
+    return True
+
+
+def _both_edges(survey: Survey) -> str | None:
+    """The last rows and the last columns at once."""
+    for shape in {survey.shape, survey.matrix} if len(survey.shape) > 1 else ():
+        *_, rows, columns = np.unravel_index(survey.positions, shape)
+        height, width = shape[-2:]
+        upper = columns[2 * rows <= height - 1]
+        left = rows[2 * columns <= width - 1]
+        if not (upper.size and left.size):
+            continue
+        row, column = int(left.min()), int(upper.min())
+        confined = np.all((rows >= row) | (columns >= column))
+        strips = [[0] * (len(shape) - 2) + corner for corner in ([row, 0], [0, column])]
+        if confined and all(_is_edge(shape, s) and _filled(survey, shape, s) for s in strips):
+            return (
+                f"Wrong elements fill the last {height - row:,} of {height:,} rows and the last "
+                f"{width - column:,} of {width:,} columns, and lie nowhere else."
+            )
+    return None
+
+
+def _periodic(survey: Survey) -> bool:
+    """Every n-th element lines up in columns when n divides a row, but is no block."""
+    step = int(np.gcd.reduce(np.diff(survey.positions)))
+    return 1 < step != survey.shape[-1] and survey.wrong * step > 0.4 * survey.elements
+
+
+def _bounds(survey: Survey) -> str:
+    indexes = np.unravel_index(survey.positions, survey.pair.shape)
+    about = "" if survey.positions.size == survey.wrong else "about "
+    return f"{about}[{', '.join(f'{index.min()}:{index.max() + 1}' for index in indexes)}]"

@@ -1,0 +1,139 @@
+"""Signatures in which the output is the reference, but scaled, shifted or laid out otherwise."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from farm.precision.diagnosis.survey import Survey
+
+
+class _Fit(NamedTuple):
+    constants: np.ndarray
+    """One for each row."""
+    residual: float
+    explains: bool
+
+
+def scaled(survey: Survey) -> str | None:
+    for unit, actual, expected in _groups(survey):
+        fit = _factor(survey, actual, expected)
+        if not fit.explains or fit.residual >= 0.7 * _shift(survey, actual, expected).residual:
+            continue
+        factors = fit.constants
+        if not unit:
+            return f"Every element is {factors[0]:.5g} times the reference."
+        # Factors near 1 for each row come from the sum in a softmax or a norm.
+        plain = np.median(np.abs(factors - 1)) > (0.05 if unit == "row" else 0)
+        if plain and np.mean((np.abs(factors - 1) > survey.eps) & (factors != 0)) >= 0.8:
+            return f"Each {unit} is the reference's times its own factor, {_span(factors)}."
+    return None
+
+
+def offset(survey: Survey) -> str | None:
+    for unit, actual, expected in _groups(survey):
+        fit = _shift(survey, actual, expected)
+        if not fit.explains or fit.residual >= 0.7 * _factor(survey, actual, expected).residual:
+            continue
+        if not unit:
+            return f"Every element is the reference's {fit.constants[0]:+.5g}."
+        if np.mean(np.abs(fit.constants) > survey.eps * survey.typical / 2) >= 0.8:
+            return f"Each {unit} is the reference's plus its own constant, {_span(fit.constants)}."
+    return None
+
+
+def transposed(survey: Survey) -> str | None:
+    if survey.wrong < 2:
+        return None
+    faults = survey.positions[survey.choose(survey.positions.size, 128)]
+    positions = np.union1d(faults, survey.choose(survey.elements, 256))
+    actual = survey.at(positions).actual
+    for order in _orders(len(survey.shape)):
+        for sources in _sources(positions, survey.shape, order):
+            expected = survey.at(sources).expected
+            noise = 2 * survey.noise(expected, np.array(survey.typical))
+            if (
+                np.ptp(actual) > 4 * noise.max()
+                and np.mean(np.abs(actual - expected) <= noise) > 0.99
+            ):
+                axes = [survey.axes[axis] for axis in order]
+                return f"The output holds the reference's values, with the axes ordered {axes}."
+    return None
+
+
+def _groups(survey: Survey) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Matrices whose rows may each have a constant: the whole output, its columns, its rows."""
+    sample = survey.sample
+    if survey.tally.strays or survey.elements < 3 or np.ptp(sample.actual) == 0:
+        return
+    yield "", sample.actual[None], sample.expected[None]
+    rows, columns = survey.matrix
+    if min(rows, columns) >= 4 and sample.wrong_share > 0.3:
+        positions = survey.choose(rows, 64)[:, None] * columns + survey.choose(columns, 128)
+        grid = survey.at(positions.ravel())
+        actual, expected = (v.reshape(positions.shape) for v in (grid.actual, grid.expected))
+        yield "column", actual.T, expected.T
+        yield "row", actual, expected
+
+
+def _factor(survey: Survey, actual: np.ndarray, expected: np.ndarray) -> _Fit:
+    weights = expected / (np.abs(expected) + survey.typical) ** 2
+    factors = np.nan_to_num((weights * actual).sum(1) / (weights * expected).sum(1), nan=1)
+    column = factors[:, None]
+    noise = survey.noise(column * expected, column * survey.typical)
+    noise = noise + (0 if survey.eps else np.abs(column).clip(1))
+    return _judged(factors, actual, column * expected, expected, noise)
+
+
+def _shift(survey: Survey, actual: np.ndarray, expected: np.ndarray) -> _Fit:
+    shifts = np.median(actual - expected, axis=1)
+    noise = survey.noise(actual, expected, np.array(survey.typical))
+    return _judged(shifts, actual, expected + shifts[:, None], expected, noise)
+
+
+def _judged(
+    constants: np.ndarray,
+    actual: np.ndarray,
+    fitted: np.ndarray,
+    expected: np.ndarray,
+    noise: np.ndarray,
+) -> _Fit:
+    """A fit explains the error if it leaves only rounding, or next to nothing of what was there."""
+    left = np.abs(actual - fitted)
+    residual, error = _rms(left), _rms(actual - expected)
+    only_rounding = np.mean(left <= noise) >= 0.99 and residual < 0.5 * error
+    slight = residual < 0.02 * min(error, float(actual.std()))
+    return _Fit(constants, residual, bool(only_rounding or slight))
+
+
+def _orders(rank: int) -> list[tuple[int, ...]]:
+    """Every other order of a few axes; of many, the swaps and rotations."""
+    axes = tuple(range(rank))
+    if rank <= 4:
+        return list(itertools.permutations(axes))[1:]
+    swaps = itertools.combinations(axes[-8:], 2)
+    return [
+        *(tuple({i: j, j: i}.get(axis, axis) for axis in axes) for i, j in swaps),
+        *(axes[cut:] + axes[:cut] for cut in axes[1:]),
+        axes[::-1],
+    ]
+
+
+def _sources(
+    positions: np.ndarray, shape: tuple[int, ...], order: tuple[int, ...]
+) -> Iterator[np.ndarray]:
+    """Where each element came from, if the output was written in that order, or read in it."""
+    permuted = tuple(shape[axis] for axis in order)
+    index = np.unravel_index(positions, permuted)
+    yield np.asarray(np.ravel_multi_index([index[axis] for axis in np.argsort(order)], shape))
+    index = np.unravel_index(positions, shape)
+    yield np.asarray(np.ravel_multi_index([index[axis] for axis in order], permuted))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _span(constants: np.ndarray) -> str:
+    return f"from {constants.min():.4g} to {constants.max():.4g}"
