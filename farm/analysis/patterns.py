@@ -69,6 +69,9 @@ class Pattern:
     cause: str
     next_step: str
 
+    def __str__(self) -> str:
+        return f"{self.op}: {self.evidence} Likely cause: {self.cause} Next: {self.next_step}"
+
 
 @dataclass(frozen=True)
 class _Trial:
