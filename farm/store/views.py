@@ -1,52 +1,132 @@
-"""The DuckDB views `results`, `attempts` and `runs`."""
+"""The DuckDB views `results`, `attempts` and `runs`, and users' queries over them.
 
-import logging
+Arrow reads the files and DuckDB scans what Arrow hands it, so DuckDB needs no access to any file.
+"""
+
+import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.dataset as ds
 
-from farm.store.journal import read_attempts
+from farm.errors import FarmError
 from farm.store.layout import Store
+from farm.store.reading import read_columns, read_each, read_footer
 from farm.store.runs import Run
-from farm.store.schema import SCHEMA
+from farm.store.schema import SCHEMA, Record
 
-log = logging.getLogger(__name__)
-
-_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
+_SEALED_OFF = {
+    "TimeZone": "UTC",
+    "temp_directory": "",
+    "autoinstall_known_extensions": "false",
+    "autoload_known_extensions": "false",
+    "python_enable_replacements": "false",
+    "enable_external_access": "false",
+    "lock_configuration": "true",
 }
+"""In order: each of the last two forbids changing some that come before it."""
+
+_READING = ("SELECT", "EXPLAIN", "MULTI")
+"""Kinds of statement. PIVOT counts as several."""
+
+_TEXT, _TIME = pa.string(), SCHEMA.field("started_at").type
+_TEXTS = pa.map_(_TEXT, _TEXT)
+_RUNS = pa.schema(
+    {
+        "run_id": _TEXT,
+        "track": _TEXT,
+        "started_at": _TIME,
+        "finished_at": _TIME,
+        "state": _TEXT,
+        "stopped_by": _TEXT,
+        "imported": pa.bool_(),
+        "command": _TEXT,
+        "provider": _TEXT,
+        "device": _TEXT,
+        "seed": pa.int64(),
+        "planned": pa.int64(),
+        "commit": _TEXT,
+        "labels": _TEXTS,
+        "versions": _TEXTS,
+        "builds": pa.map_(_TEXT, _TEXTS),
+        "plugins": _TEXTS,
+        "busy": pa.map_(_TEXT, pa.float64()),
+        "job": _TEXT,  # JSON.
+        "format_version": pa.int64(),
+    }
+)
+
+
+class Answer(NamedTuple):
+    columns: list[str]
+    records: list[Record]
+
+
+def query(store: Store, sql: str) -> Answer:
+    """The answer to one statement that only reads."""
+    runs = store.runs()
+    try:
+        return _answer(connect(store, runs), sql)
+    except _ScanFailed:
+        # Damage inside a file shows only once it is scanned, and the error does not name the file.
+        whole = read_each(runs, lambda run: len(read_columns(store, run, SCHEMA.names)))
+        return _answer(connect(store, [run for run, _ in whole]), sql)
 
 
 def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyConnection:
     """The views over `runs`, or over all of them. Only those runs' files are opened."""
     runs = store.runs() if runs is None else runs
-    db = duckdb.connect(config=_OFFLINE)
-    db.execute("SET TimeZone = 'UTC'")
-    files, live = [], [SCHEMA.empty_table()]
-    for run in runs:
-        folder = store.folder(run.run_id)
-        try:
-            if folder.journals():
-                live.append(read_attempts(folder))
-            else:
-                pq.read_metadata(folder.parquet)
-                files.append(str(folder.parquet))
-        except (OSError, pa.ArrowException):
-            log.warning("%s is damaged; its run is left out", folder.parquet)
-    db.register("_live", pa.concat_tables(live, promote_options="default"))
-    sources = "FROM _live"
-    if files:
-        db.read_parquet(files, union_by_name=True).create_view("_sealed")
-        sources += " UNION ALL BY NAME FROM _sealed"
-    db.execute(f"CREATE VIEW attempts AS {sources}")
+    sources = list(read_each(runs, lambda run: _source(store, run)))
+    files = [source for _, source in sources if isinstance(source, str)]
+    live = [source for _, source in sources if not isinstance(source, str)]
+    checked = ds.ParquetFileFormat(page_checksum_verification=True)
+    parts = [ds.dataset(files, SCHEMA, checked), ds.dataset([SCHEMA.empty_table(), *live], SCHEMA)]
+
+    db = duckdb.connect()
+    for name, value in _SEALED_OFF.items():
+        db.execute(f"SET {name} = '{value}'")
+    db.register("attempts", ds.dataset(parts))
+    db.register("runs", pa.Table.from_pylist([_run_row(run) for run, _ in sources], _RUNS))
     db.execute("CREATE VIEW results AS SELECT * EXCLUDE (stands, final) FROM attempts WHERE final")
-    db.register(
-        "runs",
-        pa.Table.from_pylist(
-            [run.model_dump(include={"run_id", "track", "started_at", "state"}) for run in runs]
-        ),
-    )
     return db
+
+
+class _ScanFailed(FarmError):
+    pass
+
+
+def _answer(db: duckdb.DuckDBPyConnection, sql: str) -> Answer:
+    with db:
+        try:
+            statements = db.extract_statements(sql)
+            if len(statements) != 1 or statements[0].type.name not in _READING:
+                raise FarmError("give one statement that only reads, such as SELECT or DESCRIBE")
+            table = db.execute(sql).to_arrow_table()
+            columns = _told_apart(table.column_names)
+            records = table.rename_columns(columns).to_pylist(maps_as_pydicts="strict")
+            return Answer(columns, records)
+        except (duckdb.Error, pa.ArrowException, OSError, OverflowError, ValueError) as error:
+            refusal = _ScanFailed if "arrow_scan" in str(error) else FarmError
+            raise refusal(str(error).strip()) from error
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """A join can give two columns one name, and a record would keep only the second."""
+    repeats = [names[:place].count(name) for place, name in enumerate(names)]
+    return [f"{name}:{n}" if n else name for name, n in zip(names, repeats, strict=True)]
+
+
+def _source(store: Store, run: Run) -> str | pa.Table:
+    """The path of a run's Parquet file, or the attempts of one that has yet to be sealed."""
+    folder = store.folder(run.run_id)
+    if folder.journals():
+        return read_columns(store, run, SCHEMA.names)
+    read_footer(folder)
+    return str(folder.parquet.absolute())
+
+
+def _run_row(run: Run) -> dict[str, object]:
+    job = json.dumps(run.job, default=str) if run.job else None
+    return run.model_dump() | {"commit": run.labels.get("commit"), "job": job}

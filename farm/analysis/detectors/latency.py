@@ -1,0 +1,201 @@
+"""Slowdowns and speed-ups in many latency series at once: steps, creep, and confirmed results.
+
+Finding levels is array work across all series. Only those with several levels are then walked.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from farm.analysis import policy
+from farm.analysis.columns import Bools, Floats, Ints
+from farm.analysis.detectors import robust, steps
+from farm.analysis.detectors.findings import Finding
+from farm.analysis.detectors.outlook import outlook
+
+_SMALLEST = 0.9 * math.log1p(policy.SMALLEST_SLOWDOWN)
+"""A change of just the smallest size is measured a little under it half the time."""
+
+
+class _Level(NamedTuple):
+    line: int
+    start: int
+    end: int
+    value: float
+    doubt: int
+    confirmed: bool
+
+
+def detect(
+    latencies: Floats,
+    offsets: Ints,
+    expected_noise: Floats | None = None,
+    first_measurements: Floats | None = None,
+) -> Iterator[tuple[int, list[Finding]]]:
+    """Each line that changed, with its changes. Line `i` is `latencies[offsets[i]:offsets[i+1]]`.
+
+    Latencies are positive and finite. `expected_noise` is each line's, as a share of its latency.
+    `first_measurements` is NaN but for the points that were measured twice.
+    """
+    values = np.log(latencies)
+    expected = np.zeros(len(offsets) - 1) if expected_noise is None else expected_noise
+    starts, noise = _split(values, offsets, expected)
+    confirmed = np.zeros(len(values), bool)
+    if first_measurements is not None:
+        _confirm(values, np.log(first_measurements), offsets, expected, starts, confirmed)
+    found = _levels(values, offsets, noise, starts, confirmed)
+    for line, levels in groupby(found, key=lambda level: level.line):
+        points = values[offsets[line] : offsets[line + 1]]
+        if findings := _judge(points, list(levels), float(noise[line])):
+            yield line, findings
+
+
+def _split(values: Floats, offsets: Ints, expected: Floats) -> tuple[Bools, Floats]:
+    starts, noise = np.zeros(len(values), bool), np.zeros(len(expected))
+
+    def split_block(block: tuple[Ints, Ints]) -> None:
+        lines, points = block
+        split = steps.split(np.where(points >= 0, values[points], np.nan), expected[lines])
+        starts[points[split.starts & (points >= 0)]], noise[lines] = True, split.noise
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(split_block, robust.blocks(offsets)))
+    return starts, noise
+
+
+def _confirm(
+    values: Floats, firsts: Floats, offsets: Ints, expected: Floats, starts: Bools, confirmed: Bools
+) -> None:
+    """Starts a level wherever both measurements were slow, and ends it when one is not."""
+    points = np.setdiff1d(np.flatnonzero(~np.isnan(firsts)), offsets)
+    lines = np.searchsorted(offsets, points, side="right") - 1
+    levels, limits = outlook(values, offsets[lines], points, expected[lines])
+    slow_until = 0
+    for point, line, level, limit in zip(points, lines, levels, limits, strict=True):
+        if point < slow_until:  # The outlook has not caught up with the last slowdown.
+            level, limit = values[point - 1], values[point - 1] + limit - level
+        if min(values[point], firsts[point]) <= limit:
+            continue
+        begin, end = offsets[line : line + 2]
+        back = values[point:end] < min(limit, (level + values[point]) / 2)
+        until = point + int(back.argmax()) if back.any() else end
+        for change in {point, until} - {end}:
+            near = slice(max(change - 2, begin + 1), min(change + 3, end))
+            starts[near] &= confirmed[near]
+            starts[change] = confirmed[change] = True
+        slow_until = max(slow_until, until)
+
+
+def _levels(
+    values: Floats, offsets: Ints, noise: Floats, starts: Bools, confirmed: Bools
+) -> Iterator[_Level]:
+    """Of the lines that have more than one."""
+    begins = np.flatnonzero(starts)
+    ends = np.append(begins, len(values))[1:]
+    lines = np.searchsorted(offsets, begins, side="right") - 1
+    several = np.bincount(lines)[lines] > 1
+    begins, ends, lines = begins[several], ends[several], lines[several]
+    means = _means(values, begins, ends, noise[lines])
+
+    later = np.flatnonzero(begins != offsets[lines])
+    free = later[~confirmed[begins[later]]]
+    # Neighbouring changes share the level between them, so neither may take half of it.
+    room = np.maximum((ends - begins - 2) // 2, 0)
+    reach = begins[free] - room[free - 1], begins[free] + room[free]
+    doubts = np.zeros_like(begins)
+    was_confirmed = confirmed[begins]
+    begins[free], doubts[free] = steps.locate(
+        values, begins[free], reach, (means[free - 1], means[free]), noise[lines[free]]
+    )
+    ends[later - 1] = begins[later]
+    fields = lines, begins - offsets[lines], ends - offsets[lines], means, doubts, was_confirmed
+    return map(_Level, *(field.tolist() for field in fields))
+
+
+def _means(values: Floats, begins: Ints, ends: Ints, noise: Floats) -> Floats:
+    """Of each stretch, without its spikes."""
+    means = np.empty(len(begins))
+    packed = np.append(0, np.cumsum(ends - begins))
+    for which, points in robust.blocks(packed):
+        shift = (begins - packed[:-1])[which, None]
+        block = np.where(points >= 0, values[np.where(points >= 0, points + shift, 0)], np.nan)
+        near = (
+            np.abs(block - robust.quantile(block, 0.5)[:, None])
+            <= robust.INLIER * noise[which, None]
+        )
+        means[which] = np.mean(block, axis=1, where=near)
+    return means
+
+
+def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Finding]:
+    """Steps that are too small add up, against the best level since the last one reported."""
+    findings: list[Finding] = []
+    best = worst = last = 0  # Places in `levels`. `last` is where the last finding led.
+    for index, (previous, level) in enumerate(pairwise(levels), start=1):
+        _recover(findings, level.value, level.start)
+        rose = level.value > previous.value
+        sudden = _differ(previous, level, noise)
+        origin = index - 1 if sudden else best if rose else worst
+        if sudden or _differ(levels[origin], level, noise):
+            goes_on = findings and last == origin and findings[-1].worse == rose
+            if goes_on and _is_ramp(points, levels, findings[-1], index, noise):
+                findings[-1].after, findings[-1].evidence = level.value, "creep"
+            else:
+                first = levels[origin + 1]
+                evidence = (
+                    "confirmed" if level.confirmed and rose else "step" if sudden else "creep"
+                )
+                findings.append(
+                    Finding(first.start, levels[origin].value, level.value, evidence, first.doubt)
+                )
+            best = worst = last = index
+        elif level.value < levels[best].value:
+            best = index
+        elif level.value > levels[worst].value:
+            worst = index
+    # No spike is fast, so one point well under a slow level is enough to show a repair.
+    if points[-1] < levels[-1].value - 5 * noise:
+        _recover(findings, float(points[-1]) - noise, len(points) - 1)
+    for finding in findings:
+        finding.before, finding.after = math.exp(finding.before), math.exp(finding.after)
+    return findings
+
+
+def _differ(one: _Level, other: _Level, noise: float) -> bool:
+    size = abs(other.value - one.value)
+    error = noise * math.sqrt(1 / (one.end - one.start) + 1 / (other.end - other.start))
+    return size + min(2 * error, _SMALLEST / 4) >= _SMALLEST
+
+
+def _recover(findings: Sequence[Finding], value: float, at: int) -> None:
+    for finding in findings:
+        slack = min(_SMALLEST, (finding.after - finding.before) / 2)
+        if finding.worse and finding.recovered_at is None and value < finding.before + slack:
+            finding.recovered_at = at
+
+
+def _is_ramp(
+    points: Floats, levels: Sequence[_Level], earlier: Finding, index: int, noise: float
+) -> bool:
+    """Whether a slope explains the way from `earlier` to this level as well as its stairs do."""
+    first = next(place for place, level in enumerate(levels) if level.start == earlier.at)
+    stairs = levels[first - 1 : index + 1]
+    if any(level.confirmed for level in stairs[1:]):
+        return False
+    # The flat stretches to either side are no part of it.
+    tread = (stairs[-1].start - earlier.at) // (len(stairs) - 2)
+    begin = max(stairs[0].start, earlier.at - tread // 2 - 1)
+    end = min(stairs[-1].end, stairs[-1].start + tread // 2 + 1)
+    stepped = np.repeat([level.value for level in stairs], [s.end - s.start for s in stairs])
+    stepped = stepped[begin - stairs[0].start : end - stairs[0].start]
+    kept = np.flatnonzero(np.abs(points[begin:end] - stepped) < 2 * robust.INLIER * noise)
+    if len(kept) < 4:
+        return False
+    actual = points[begin:end][kept]
+    sloped = np.polyval(np.polyfit(kept, actual, 1), kept)
+    excess = np.sum((actual - sloped) ** 2) - np.sum((actual - stepped[kept]) ** 2)
+    return bool(excess < 3 * (len(stairs) - 1) * noise**2)

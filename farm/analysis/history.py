@@ -1,0 +1,155 @@
+"""Many runs as arrays: one line of points for each thing that can be compared with itself."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from farm.analysis.columns import Bools, Columns, Floats, Ints
+from farm.analysis.lines import Lines, collapse
+from farm.outcome import NOT_RUN, Status
+from farm.store.layout import Store
+from farm.store.reading import read_columns, read_each, read_results
+from farm.store.runs import Run
+from farm.store.schema import KEY
+
+STATUSES = tuple(Status)
+"""A status line's values are places in this."""
+
+
+class Series(NamedTuple):
+    """Within one track."""
+
+    case_id: str
+    soc: str
+    target_soc: str
+    provider: str
+
+
+class Naming(NamedTuple):
+    case_name: str
+    op: str
+
+
+_TEXT = (
+    *Series._fields,
+    *("status", "judged_by", "known_failure", "error_basis"),
+    *("chip", "timing_method", "device", "device_id"),
+)
+_OTHER = ("flaky", "disturbed", "error_ratio", "latency_us", "latency_spread_us", "cycles")
+
+
+class History:
+    """The results of `runs`, which are oldest first. A row is a place in `columns`."""
+
+    def __init__(self, store: Store, runs: Sequence[Run], extra: Sequence[str] = ()) -> None:
+        """`extra` names further numeric columns to read."""
+        self._store = store
+        self._names: dict[int, dict[tuple[str, ...], list[Naming]]] = {}
+        with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
+            readings = {run.run_id: pool.submit(_read, store, run, extra) for run in runs}
+            whole = list(read_each(runs, lambda run: readings.pop(run.run_id).result()))
+        self.runs, tables = [run for run, _ in whole], [table for _, table in whole]
+        kept = {run.run_id for run in self.runs}
+        self.damaged = [run for run in runs if run.run_id not in kept]
+        self.run_of: Ints = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        self.columns = Columns(tables)
+        self.series_of = self.columns.combined(*Series._fields)
+
+    @cached_property
+    def status(self) -> Lines:
+        ranks = self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
+        return self.lines(ranks, np.ones(len(ranks), bool))
+
+    @cached_property
+    def error(self) -> Lines:
+        ratios = self.columns.numbers("error_ratio")
+        return self.lines(ratios, np.isfinite(ratios), like=["error_basis"])
+
+    @cached_property
+    def latency(self) -> Lines:
+        values = self.columns.numbers("latency_us")
+        sound = self._passed & (values > 0) & (values < np.inf) & ~self.columns.flags("disturbed")
+        return self.lines(values, sound, like=["chip", "timing_method"], median=True)
+
+    @cached_property
+    def cycles(self) -> Lines:
+        values = self.columns.numbers("cycles")
+        return self.lines(values, self._passed & (values > 0), like=["chip"], median=True)
+
+    @cached_property
+    def flaky(self) -> Bools:
+        """For each row."""
+        return self.columns.flags("flaky")
+
+    def lines(
+        self, values: Floats, where: Bools, like: Sequence[str] = (), *, median: bool = False
+    ) -> Lines:
+        """A line for each series and value of the columns `like`. See `collapse`."""
+        rows = self._by_series[where[self._by_series]]
+        line_of = self.series_of[rows]
+        for name in like if len(rows) else ():
+            line_of = self.columns.refine(line_of, name, rows)
+        return collapse(rows, line_of, self.run_of[rows], values[rows], median=median)
+
+    def series(self, row: int) -> Series:
+        return Series(*(self.columns.text(name, row) or "" for name in Series._fields))
+
+    def names(self, row: int) -> list[Naming]:
+        """What the latest run of this row's series called it, those rows first that ran."""
+        run = int(self._last_run[self.series_of[row]])
+        if run not in self._names:
+            self._names[run] = _read_names(self._store, self.runs[run])
+        series = self.series(row)
+        return self._names[run].get(series) or [Naming(series.case_id, "")]
+
+    @cached_property
+    def _by_series(self) -> Ints:
+        return np.argsort(self.series_of, kind="stable")
+
+    @cached_property
+    def _passed(self) -> Bools:
+        return self.columns.mapped("status", {Status.PASSED.value: 1}) > 0
+
+    @cached_property
+    def _last_run(self) -> Ints:
+        last = np.zeros(self.series_of.max(initial=0) + 1, np.int64)
+        np.maximum.at(last, self.series_of, self.run_of)
+        return last
+
+
+def _read(store: Store, run: Run, extra: Sequence[str]) -> pa.Table:
+    """Final results. `first_latency_us` is what a case measured before it was measured again."""
+    attempts = read_columns(store, run, [*_TEXT, *_OTHER, *extra, "final"], encoded=_TEXT)
+    if pc.all(attempts["final"], min_count=0).as_py():
+        return attempts.append_column("first_latency_us", pa.nulls(len(attempts), pa.float64()))
+    # Read afresh, since a live run may have grown.
+    columns = list(dict.fromkeys([*attempts.column_names, *KEY, "purpose", "stands"]))
+    attempts = read_columns(store, run, columns, encoded=_TEXT)
+    results = attempts.filter(attempts["final"])
+    sound = pc.field("stands") & ~pc.field("final") & ~pc.coalesce(pc.field("disturbed"), False)
+    earlier = attempts.filter(sound).select([*KEY, "latency_us"]).to_pylist()
+    latencies = {tuple(row[name] for name in KEY): row["latency_us"] for row in earlier}
+    first = np.full(len(results), np.nan)
+    again = pc.indices_nonzero(pc.equal(results["purpose"], "confirm").combine_chunks())
+    keys = results.select(KEY).take(again).to_pylist()
+    first[again.to_numpy()] = [latencies.get(tuple(key.values())) or np.nan for key in keys]
+    results = results.select([*_TEXT, *_OTHER, *extra, "final"])
+    return results.append_column("first_latency_us", pa.array(first))
+
+
+def _read_names(store: Store, run: Run) -> dict[tuple[str, ...], list[Naming]]:
+    order = ["source_file", "source_line"]
+    table = read_results(store, run, [*Series._fields, *Naming._fields, "status", *order])
+    not_run = pc.is_in(table["status"], pa.array([status.value for status in NOT_RUN]))
+    table = table.append_column("not_run", not_run)
+    table = table.sort_by([(name, "ascending") for name in ["not_run", *order]])
+    fields = [table[name].fill_null("").to_pylist() for name in (*Series._fields, *Naming._fields)]
+    names: dict[tuple[str, ...], list[Naming]] = {}
+    for row in zip(*fields, strict=True):
+        names.setdefault(row[:4], []).append(Naming(*row[4:]))
+    return names

@@ -1,0 +1,37 @@
+"""How large, how sure and how recent a change must be for anyone to hear of it."""
+
+from datetime import timedelta
+
+SMALLEST_SLOWDOWN = 0.05
+
+CONFIRM_DEVIATIONS = 4
+"""How far above its level, in units of its noise, one result must lie to be measured again."""
+PLAIN_SLOWDOWN = 0.65
+"""Measured again even in a noisy series, unless the series often goes that high."""
+
+CARD_DIFFERENCE = 0.1
+"""By which two cards must disagree on a case for the slower one to be named."""
+
+DEVICE_NOISE = 0.02
+HOST_NOISE = 0.12
+"""How much a latency is taken to move from run to run, until its history shows otherwise.
+
+A CPU shares its cores, caches and memory bus with whatever else runs; a card is ours alone.
+"""
+
+ERROR_RISE = 0.25
+"""Of the earlier `error_ratio`."""
+SMALLEST_ERROR_RISE = 0.005
+
+FLAKY_EPISODES = 3
+FLAKY_GAP = 10
+"""A case is flaky once it has had that many short failures, each within this many runs."""
+LASTING_FAILURE = 3
+"""Runs in a row, after which even a flaky case is broken."""
+
+LAPSE_TIME = timedelta(days=14)
+LAPSE_RUNS = 10
+"""A regression lapses when its case has gone unmeasured for both."""
+
+START_DRIFT = 10
+"""Runs. Later results can move the start of a latency change back by this much."""

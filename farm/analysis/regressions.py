@@ -1,0 +1,223 @@
+"""Every change in a track's history, and whether it is still open.
+
+Nothing is remembered between calls: the answer follows from the results and the acceptances.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+import numpy as np
+
+from farm.analysis import policy
+from farm.analysis.changes import Change, ChangeKind, ChangeState
+from farm.analysis.columns import Floats, Ints
+from farm.analysis.detectors import latency
+from farm.analysis.detectors.exact import detect_cycles, detect_errors, errors_differ
+from farm.analysis.detectors.findings import Finding
+from farm.analysis.detectors.status import detect_failures, fold_flapping
+from farm.analysis.history import STATUSES, History
+from farm.analysis.suspects import Suspects, groups
+from farm.analysis.timings import expected_noise, first_measurements
+from farm.outcome import BLAMED, TESTED
+from farm.store import acceptances
+from farm.store.acceptances import Acceptance
+from farm.store.layout import Store
+from farm.store.reading import runs_of
+from farm.store.runs import Run, State
+
+_TESTED, _BLAMED = ([STATUSES.index(status) for status in of] for of in (TESTED, BLAMED))
+
+
+class _Found(NamedTuple):
+    kind: ChangeKind
+    unit: str | None
+    finding: Finding
+    rows: Ints
+    values: Floats
+    """Both are of the whole line."""
+
+
+def changes_on(store: Store, track: str) -> list[Change]:
+    history = History(store, searched(store, runs_of(store, track)))
+    return find_changes(history, acceptances.read(store))
+
+
+def searched(store: Store, runs: Iterable[Run]) -> list[Run]:
+    """A sweep counts once it has ended, since it has yet to retry and confirm what looks wrong.
+
+    One that is resumed has ended before, and what it found then stays found.
+    """
+
+    def has_ended(run: Run) -> bool:
+        folder = store.folder(run.run_id)
+        resumed = folder.parquet.exists() or len(folder.journals()) > 1
+        return run.state is not State.RUNNING or resumed
+
+    return list(filter(has_ended, runs))
+
+
+def find_changes(history: History, accepted: Iterable[Acceptance] = ()) -> list[Change]:
+    """Newest first. The history must be of one track."""
+    found = [*_statuses(history), *_errors(history), *_latencies(history), *_cycles(history)]
+    starts = [_possible_starts(history, each) for each in found]
+    suspects, lapsed_before = Suspects(history), _lapsed_before(history.runs)
+    by_case = defaultdict(list)
+    for acceptance in accepted:
+        by_case[acceptance.case_id].append(acceptance)
+
+    changes = []
+    for each, group in zip(found, groups(history.runs, starts), strict=True):
+        change = _change(history, each, group, suspects)
+        if change.is_open:
+            change = _settle(
+                history, change, int(each.rows[-1]), by_case[change.case_id], lapsed_before
+            )
+        changes.append(change)
+    changes.sort(key=lambda change: (change.group, change.op, change.case_name))
+    changes.sort(key=lambda change: change.started_at, reverse=True)
+    return changes
+
+
+def accept(store: Store, changes: Iterable[Change], note: str) -> None:
+    """Closes these regressions. Any that start later are new ones."""
+    runs = store.runs()
+    records = []
+    for change in changes:
+        times = [run.started_at for run in runs if run.track == change.track]
+        since = change.started_at
+        if change.unit == "us":
+            since = [time for time in times if time <= since][-policy.START_DRIFT :][0]
+        level = None if isinstance(change.after, str) else change.after
+        fields = {"since": since, "until": times[-1], "level": level, "note": note}
+        records.append(Acceptance(**vars(change) | fields, accepted_at=datetime.now(timezone.utc)))
+    acceptances.add(store, records)
+
+
+def _statuses(history: History) -> Iterator[_Found]:
+    lines = history.status
+    for line in lines.varying():
+        span = lines.span(line)
+        tested = np.isin(lines.values[span], _TESTED)
+        rows, ranks = lines.rows[span][tested], lines.values[span][tested]
+        for finding in detect_failures(np.isin(ranks, _BLAMED).tolist(), _retried(history, rows)):
+            yield _Found(ChangeKind.STATUS, None, finding, rows, ranks)
+
+
+def _errors(history: History) -> Iterator[_Found]:
+    lines = history.error
+    for line in lines.varying():
+        rows, values = lines.rows[lines.span(line)], lines.values[lines.span(line)]
+        if errors_differ(values.min(), values.max()):
+            findings = detect_errors(values.tolist())
+            for finding in fold_flapping(findings, len(rows), _retried(history, rows)):
+                yield _Found(ChangeKind.PRECISION, "error_ratio", finding, rows, values)
+
+
+def _latencies(history: History) -> Iterator[_Found]:
+    lines = history.latency
+    context = expected_noise(history), first_measurements(history)
+    for line, findings in latency.detect(lines.values, lines.offsets, *context):
+        span = lines.span(line)
+        for finding in findings:
+            yield _Found(ChangeKind.LATENCY, "us", finding, lines.rows[span], lines.values[span])
+
+
+def _cycles(history: History) -> Iterator[_Found]:
+    lines = history.cycles
+    for line in lines.varying():
+        rows, values = lines.rows[lines.span(line)], lines.values[lines.span(line)]
+        for finding in detect_cycles(values.tolist()):
+            yield _Found(ChangeKind.LATENCY, "cycles", finding, rows, values)
+
+
+def _retried(history: History, rows: Ints) -> list[int]:
+    return list(np.flatnonzero(history.flaky[rows]).tolist())
+
+
+def _possible_starts(history: History, found: _Found) -> list[int]:
+    at, doubt = found.finding.at, found.finding.doubt
+    places = range(max(at - doubt, 1), min(at + doubt + 1, len(found.rows)))
+    return [int(history.run_of[found.rows[p]]) for p in sorted(places, key=lambda p: abs(p - at))]
+
+
+def _change(history: History, found: _Found, group: str, suspects: Suspects) -> Change:
+    kind, unit, finding, rows, values = found
+    row = int(rows[finding.at])
+    run = history.runs[history.run_of[row]]
+    state, closed_at = ChangeState.OPEN, None
+    if finding.flaky:
+        state = ChangeState.FLAKY
+    elif not finding.worse:
+        state = ChangeState.IMPROVEMENT
+    elif finding.recovered_at is not None:
+        state = ChangeState.RECOVERED
+        closed_at = history.runs[history.run_of[rows[finding.recovered_at]]].started_at
+    shown: Sequence[float | str] = finding.before, finding.after, float(values[-1])
+    if kind is ChangeKind.STATUS:
+        shown = [STATUSES[int(values[at])].value for at in (finding.at - 1, finding.at, -1)]
+    elif unit == "cycles":
+        shown = [round(float(value)) for value in shown]
+    elif unit == "us":
+        shown = [float(f"{value:.6g}") for value in shown]
+    return Change(
+        kind,
+        state,
+        *history.names(row)[0],
+        *history.series(row),
+        track=run.track,
+        run_id=run.run_id,
+        started_at=run.started_at,
+        before=shown[0],
+        after=shown[1],
+        latest=shown[2],
+        unit=unit,
+        evidence=finding.evidence,
+        group=group,
+        suspects=suspects.between(int(rows[finding.at - 1]), row),
+        closed_at=closed_at,
+    )
+
+
+def _settle(
+    history: History,
+    change: Change,
+    last_row: int,
+    accepted: Sequence[Acceptance],
+    lapsed_before: int,
+) -> Change:
+    """A regression that has not recovered may still be closed."""
+    for acceptance in reversed(accepted):
+        if _covers(acceptance, change):
+            note, closed_at = acceptance.note, acceptance.accepted_at
+            return replace(change, state=ChangeState.ACCEPTED, note=note, closed_at=closed_at)
+    known = history.columns.text("known_failure", last_row)
+    if known and change.kind is not ChangeKind.LATENCY:
+        return replace(change, state=ChangeState.ACCEPTED, note=f"known failure: {known}")
+    if history.run_of[last_row] < lapsed_before:
+        return replace(change, state=ChangeState.LAPSED)
+    return change
+
+
+def _covers(acceptance: Acceptance, change: Change) -> bool:
+    same = ("track", "kind", "unit", "soc", "target_soc", "provider")
+    if any(getattr(acceptance, name) != getattr(change, name) for name in same):
+        return False
+    if acceptance.level is not None and not isinstance(change.after, str):
+        slack = (
+            policy.ERROR_RISE if change.kind is ChangeKind.PRECISION else policy.SMALLEST_SLOWDOWN
+        )
+        if change.evidence == "creep" and change.after > acceptance.level * (1 + slack):
+            return False
+    return acceptance.since <= change.started_at <= acceptance.until
+
+
+def _lapsed_before(runs: Sequence[Run]) -> int:
+    """A line whose last point is in an earlier run than this is no longer being measured."""
+    complete = [index for index, run in enumerate(runs) if run.state is State.COMPLETE]
+    if len(complete) < policy.LAPSE_RUNS:
+        return 0
+    horizon = runs[complete[-1]].started_at - policy.LAPSE_TIME
+    return min(complete[-policy.LAPSE_RUNS], sum(run.started_at < horizon for run in runs))

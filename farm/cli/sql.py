@@ -1,0 +1,36 @@
+"""`farm sql`."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import click
+
+from farm.cli.group import main
+from farm.cli.options import format_option, store_option
+from farm.cli.output import print_records
+
+if TYPE_CHECKING:
+    from farm.store.layout import Store
+
+log = logging.getLogger(__name__)
+
+
+@main.command()
+@click.argument("query")
+@store_option
+@format_option
+def sql(query: str, store: "Store", output_format: str) -> None:
+    """Answer a read-only DuckDB query over the views results, attempts and runs.
+
+    \b
+    Examples:
+      farm sql "DESCRIBE results"
+      farm sql "SELECT op, status, count(*) FROM results GROUP BY ALL ORDER BY ALL"
+      farm sql "SELECT run_id, state, labels FROM runs" --format json
+    """
+    from farm.store import views
+
+    if not any(store.root.glob("runs/*")):
+        log.warning("%s holds no runs; fill it with `farm run` or `farm import`", store.root)
+    columns, records = views.query(store, query)
+    print_records(records, output_format, columns)
