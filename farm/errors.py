@@ -5,6 +5,10 @@ class FarmError(Exception):
     """Bad usage or unreadable input. The message is written for the user."""
 
 
+class Incomplete(FarmError):
+    """A sweep ended before it had a run to show for it."""
+
+
 class BadCell(FarmError):
     """One cell cannot be read. It spoils its own row and no other."""
 

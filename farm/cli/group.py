@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from farm import __version__
-from farm.errors import FarmError
+from farm.errors import FarmError, Incomplete
 from farm.files.escaping import printable
 
 
@@ -21,16 +21,19 @@ class Exit(IntEnum):
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        status = Exit.USAGE
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except Incomplete as error:
+            message, status = str(error), Exit.INCOMPLETE
         except FarmError as error:
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         click.echo(f"Error: {printable(message)}", err=True)
-        raise click.exceptions.Exit(Exit.USAGE)
+        raise click.exceptions.Exit(status)
 
 
 class _Stderr(logging.Handler):

@@ -1,17 +1,14 @@
 """Printing records as a table, JSON or CSV."""
 
-import csv
-import json
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import date
-from decimal import Decimal
 from typing import Any
 
 import click
 
-from farm.files.escaping import for_spreadsheet, printable
+from farm.exports.records import dump_csv, to_json
+from farm.files.escaping import printable
 
 Records = Sequence[Mapping[str, Any]]
 
@@ -26,16 +23,13 @@ def print_records(
     if output_format == "json":
         print_json(records)
     elif output_format == "csv":
-        fields = list(records[0] if records else columns or ())
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(for_spreadsheet, fields))
-        writer.writerows([_csv_cell(record[field]) for field in fields] for record in records)
+        dump_csv(records, list(records[0] if records else columns or ()), sys.stdout)
     else:
         print_table(records, columns)
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(_plain(value), indent=1, ensure_ascii=False, default=str))
+    click.echo(to_json(value, indent=1))
 
 
 def print_table(
@@ -75,23 +69,3 @@ def cell_text(value: Any) -> str:
     if isinstance(value, date):
         return f"{value:%Y-%m-%d %H:%M:%S}"
     return printable(str(value))
-
-
-def _csv_cell(value: Any) -> object:
-    plain = _plain(value)
-    return (
-        json.dumps(plain, default=str) if isinstance(plain, list | dict) else for_spreadsheet(plain)
-    )
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no dates, NaN or Inf."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value.isoformat() if isinstance(value, date) else value

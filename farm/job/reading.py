@@ -46,7 +46,7 @@ def read_fields(path: Path, _within: tuple[Path, ...] = ()) -> Fields:
         where = f"{path}:{_line_of(tree, problem['loc'])}"
         raise FarmError(f"{where}: {_dotted(problem['loc'])}: {_cause(problem)}") from error
     inherited = read_fields(path.parent / str(parent), (*_within, path.resolve())) if parent else {}
-    return _merged(inherited, job.model_dump(exclude_unset=True))
+    return _merged(inherited, job.model_dump(exclude_unset=True, by_alias=True))
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Fields:

@@ -15,17 +15,24 @@ from farm.store.schema import KEY, SCHEMA, Record
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self._file = path.open("xb")
-        self._file.write(SCHEMA.serialize())
+        self._file = path.open("xb", buffering=0)
+        self._size = 0
+        self._write(SCHEMA.serialize())
 
     def append(self, records: Sequence[Record]) -> None:
-        self._file.write(pa.RecordBatch.from_pylist(records, SCHEMA).serialize())
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        self._write(pa.RecordBatch.from_pylist(records, SCHEMA).serialize())
 
     def close(self) -> None:
-        with suppress(OSError):  # A failed append has already been reported.
-            self._file.close()
+        self._file.close()
+
+    def _write(self, data: pa.Buffer) -> None:
+        """After a write that a full disk cut short, the next one starts where that one did."""
+        self._file.seek(self._size)
+        written = 0
+        while written < len(data):
+            written += self._file.write(data[written:])
+        os.fsync(self._file.fileno())
+        self._size += written
 
 
 def read_attempts(folder: RunFolder) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import fcntl
 import shutil
+import tempfile
 import time
 from datetime import datetime, timezone
 from pathlib import Path
@@ -18,6 +19,19 @@ from farm.store.runs import Run, State
 from farm.store.schema import SCHEMA, Record
 
 _ROW_GROUP = 32_768
+
+
+def check_writable(store: Store) -> None:
+    """For refusing a store before any work is spent on it. Leaves nothing behind."""
+    runs = store.root.absolute() / "runs"
+    try:
+        tempfile.TemporaryFile(dir=next(p for p in (runs, *runs.parents) if p.exists())).close()
+    except OSError as error:
+        raise _unwritable(store, error) from error
+
+
+def _unwritable(store: Store, error: OSError) -> FarmError:
+    return FarmError(f"{store.root}: cannot write the store: {error.strerror}")
 
 
 class RunWriter:
@@ -37,7 +51,7 @@ class RunWriter:
             run.state, run.stopped_by, run.finished_at = State.RUNNING, None, None
             self.save_run()
         except OSError as error:
-            raise FarmError(f"{store.root}: cannot write the store: {error.strerror}") from error
+            raise _unwritable(store, error) from error
 
     def _take_lock(self) -> None:
         for _ in range(20):  # A reader holds it for an instant, to see whether a driver does.
@@ -54,9 +68,9 @@ class RunWriter:
             self.flush()
 
     def flush(self) -> None:
-        records, self._pending = self._pending, []
-        if records:
-            self._journal.append(records)
+        if self._pending:
+            self._journal.append(self._pending)
+            self._pending.clear()
 
     def save_run(self) -> None:
         atomic.write_text(self._folder.record, self.run.model_dump_json(indent=1))
@@ -68,6 +82,9 @@ class RunWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
         return str(relative)
+
+    def artifact_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self._folder.path.glob("artifacts/*/*"))
 
     def save_blob(self, file: CaseFile) -> None:
         path = self._store.blob(file.digest)

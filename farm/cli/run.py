@@ -1,0 +1,195 @@
+"""`farm run`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from farm.cli.group import Exit, main
+from farm.cli.options import format_option, store_option
+from farm.cli.output import print_json, print_records
+from farm.cli.selecting import comma_separated, job_fields, selection_options
+from farm.errors import FarmError, Incomplete
+
+if TYPE_CHECKING:
+    from farm.job.model import Job
+    from farm.store.layout import Store
+    from farm.store.runs import Run
+
+_PATH = click.Path(path_type=Path)
+_DUMP_ROLES = ("in", "out", "golden")
+_CSV_COLUMNS = ["row_id", "case_name", "op", "kind", "soc", "target_soc", "status", "reason"]
+_CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
+
+
+def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    pairs = [value.partition("=") for value in values]
+    if not all(key.strip() and sign for key, sign, _ in pairs):
+        raise click.BadParameter("expected KEY=VALUE")
+    return {key.strip(): value for key, _, value in pairs}
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=_PATH)
+@selection_options
+@click.option("--max-elements", type=int, metavar="N", help="Skip cases with more input elements.")
+@click.option("--device", metavar="npu|cuda|cpu", help="Where to run.  [default: the best present]")
+@click.option("--workers", type=int, metavar="N", help="CPU slots, or the most cards of a node.")
+@click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster.")
+@click.option("--provider", help="torch, torch-compile, torch-npu, atb, or a plugin's.")
+@click.option("--baseline", metavar="PROVIDER", help="Time this too, and give the speedup.")
+@click.option("--plugin", "plugins", type=_PATH, multiple=True, help="A Python file or folder.")
+@click.option("--seed", type=int, help="Of the inputs.  [default: 0]")
+@click.option("--timeout", type=float, metavar="S", help="For one case.  [default: 600]")
+@click.option("--retries", type=int, metavar="N", help="Rerun a failure in a fresh executor.")
+@click.option("--repeats", type=int, metavar="N", help="Execute and check each func case N times.")
+@click.option(
+    "--isolate",
+    type=click.Choice(["shard", "case", "all"]),
+    help="A fresh executor for each perf shard, each perf case, or every case.",
+)
+@click.option("--compare", metavar="METHOD", help="Such as mixed, stat_rel_err or cosine.")
+@click.option("--tolerance", multiple=True, callback=_pairs, metavar="K=V", help="Its options.")
+@click.option("--third-party", metavar="PROVIDER", help="What cross_check measures against.")
+@click.option("--input-dist", type=click.Choice(["uniform", "normal"]), help="Of random inputs.")
+@click.option(
+    "--golden-mode",
+    type=click.Choice(["Enable", "Disable", "Promote"], case_sensitive=False),
+    help="Whether and how the reference is computed.",
+)
+@click.option(
+    "--dump",
+    multiple=True,
+    callback=comma_separated,
+    metavar="in,out,golden|full",
+    help="Keep these tensors.",
+)
+@click.option("--dump-format", type=click.Choice(["bin", "npy", "pt", "print"]), help="Of dumps.")
+@click.option("--dump-on-fail", is_flag=True, help="Keep every tensor of a failure.")
+@click.option("--single-log", is_flag=True, help="Keep a log file for every case.")
+@click.option("--atb-checkout", type=_PATH, help="Use the data_generation.py of this ATB tree.")
+@click.option("--ttk-checkout", type=_PATH, help="The TTK that runs kernel and aclnn rows.")
+@click.option(
+    "--allow-package", "allow_packages", multiple=True, metavar="NAME", help="Let TTK rows call it."
+)
+@click.option("--baseline-limit", type=float, help="Against *_BaseLine.csv.  [default: 1.05]")
+@click.option("--track", help="The line of history, such as nightly.  [default: default]")
+@click.option(
+    "--label", "labels", multiple=True, callback=_pairs, metavar="K=V", help="As commit=1f3a."
+)
+@click.option("--strict", is_flag=True, help="Fail on skipped and unsupported rows too.")
+@click.option("--deadline", metavar="WHEN", help="Stop cleanly at 06:30, or after 90m.")
+@click.option("--resume", metavar="RUN", help="Run the rows that RUN has no result for.")
+@click.option("--rerun-failed", metavar="RUN", help="A new run of the rows that RUN did not pass.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=_PATH,
+    multiple=True,
+    help="Write .csv, .json, .xlsx, .xml, .md or .html.",
+)
+@click.option("--atb-results", type=_PATH, metavar="DIR", help="Write ATB's result files there.")
+@store_option
+@format_option
+def run(
+    paths: tuple[Path, ...],
+    store: Store,
+    output_format: str,
+    deadline: str | None,
+    resume: str | None,
+    rerun_failed: str | None,
+    outputs: tuple[Path, ...],
+    atb_results: Path | None,
+    **options: Any,
+) -> None:
+    """Sweep case files, folders or a job, and store every result.
+
+    Flags win over the job's settings. The exit status is 0 if all is well, 1 if a case did not
+    pass, 2 for bad input, and 3 if the sweep is incomplete or tested nothing.
+
+    \b
+    Examples:
+      farm run jobs/demo.yaml
+      farm run cases/ --op Linear --provider atb --track nightly --label commit=1f3a
+      farm run perf.csv --provider torch-compile --baseline torch
+      farm run --resume latest
+    """
+    from farm import exports
+    from farm.sweep.deadline import parse
+    from farm.sweep.launch import sweep
+
+    ends_at = parse(deadline, datetime.now()) if deadline else None
+    for output in outputs:
+        exports.check(output)
+    if atb_results:
+        atb_results.mkdir(parents=True, exist_ok=True)
+    job, resumed = _job(paths, _flags(options), store, resume, rerun_failed)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        swept = sweep(job, store, resumed=resumed, deadline=ends_at)
+    except KeyboardInterrupt:
+        raise Incomplete("the sweep was interrupted") from None
+    status = _tell(store, swept, job, output_format)
+    for output in outputs:
+        exports.write(store, swept, output)
+    if atb_results:
+        from farm.exports.atb_results import write
+
+        write(store, swept, atb_results)
+    sys.exit(status)
+
+
+def _flags(options: dict[str, Any]) -> dict[str, Any]:
+    fields = job_fields(options)
+    dump = {
+        name: fields.pop(f"dump_{name}")
+        for name in ("format", "on_fail")
+        if f"dump_{name}" in fields
+    }
+    if roles := fields.get("dump"):
+        dump["roles"] = _DUMP_ROLES if "full" in roles else roles
+    return fields | {"dump": dump}
+
+
+def _job(
+    paths: tuple[Path, ...],
+    flags: dict[str, Any],
+    store: Store,
+    resume: str | None,
+    rerun_failed: str | None,
+) -> tuple[Job, Run | None]:
+    from farm.job.reading import assemble
+    from farm.sweep.resuming import earlier_sweep, failed_case_ids
+
+    job = assemble(paths, flags)
+    if resume and rerun_failed:
+        raise FarmError("--resume continues a run and --rerun-failed starts one; choose either")
+    if resume:
+        earlier = earlier_sweep(store, resume, job.track)
+        return assemble(paths, flags, earlier.job), earlier
+    if rerun_failed:
+        earlier = earlier_sweep(store, rerun_failed, job.track)
+        flags["select"]["case_ids"] = failed_case_ids(store, earlier)
+        return assemble(paths, flags, earlier.job), None
+    return job, None
+
+
+def _tell(store: Store, swept: Run, job: Job, output_format: str) -> Exit:
+    from farm.cli.summary import as_json, print_summary
+    from farm.store.reading import read_results
+    from farm.sweep.summary import summarise
+
+    summary = summarise(store, swept, job)
+    if output_format == "json":
+        print_json(as_json(summary))
+    elif output_format == "csv":
+        print_records(read_results(store, swept, _CSV_COLUMNS).to_pylist(), "csv", _CSV_COLUMNS)
+    else:
+        print_summary(summary)
+    return Exit.INCOMPLETE if summary.incomplete else Exit.GOOD if summary.good else Exit.FOUND

@@ -1,0 +1,1 @@
+"""Running cases on Ray: one holder for each device, and executors that come and go."""

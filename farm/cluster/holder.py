@@ -1,0 +1,137 @@
+"""The actor that owns one device for a sweep. It imports no torch and runs no case.
+
+Ray cannot be asked for a given device, so the holder takes whichever it gets and keeps it. It
+is also the driver's hand on the node: it watches executors, ends them and receives files.
+"""
+
+import os
+import re
+import secrets
+import signal
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import ray
+
+from farm.cases.model import CaseFile
+from farm.cluster import reaper
+from farm.cluster.spool import Desk
+from farm.devices.base import DEVICES
+from farm.job import environment
+
+STACK_SIGNAL = signal.SIGUSR2
+
+_GONE_WITHIN_S = 60
+
+
+@dataclass(frozen=True)
+class Holding:
+    card: int | None
+    """None for a CPU slot, which is no particular core."""
+    folder: Path
+    mark: str
+    cores: list[int]
+
+
+@dataclass(frozen=True)
+class Progress:
+    spool: bytes
+    now: float
+    resident_bytes: int
+    oom_kills: int
+    """By the node's kernel, since it started."""
+
+
+class Holder:
+    def __init__(self, kind: str) -> None:
+        reaper.die_with_parent()
+        self._kind = kind
+        self._folder = Path(tempfile.mkdtemp(prefix="farm-"))
+        self._mark = f"{os.environ.get(reaper.MARK, '')}{secrets.token_hex(8)}"
+        self._reaper = reaper.Reaper(self._mark, self._folder)
+
+    def describe(self) -> Holding:
+        ids = ray.get_runtime_context().get_accelerator_ids().get(DEVICES[self._kind].resource)
+        card = int(ids[0]) if ids else None
+        return Holding(card, self._folder, self._mark, sorted(os.sched_getaffinity(0)))
+
+    def environment(self, setup: Sequence[Path], env: Mapping[str, str]) -> dict[str, str]:
+        return environment.resolve(setup, env)
+
+    def find(self, file: CaseFile) -> str | None:
+        """The file's own path, if this node has the same contents there."""
+        with suppress(OSError):
+            if CaseFile.of(file.name, Path(file.path)).digest == file.digest:
+                return file.path
+        return None
+
+    def receive(self, file: CaseFile, offset: int, chunk: bytes) -> str:
+        path = self._folder / file.digest / Path(file.path).name
+        path.parent.mkdir(exist_ok=True)
+        with path.open("ab") as copy:
+            copy.truncate(offset)
+            copy.write(chunk)
+        return str(path)
+
+    def progress(self, desk: Desk, batch: int, offset: int) -> Progress:
+        spool, resident = b"", 0
+        with suppress(FileNotFoundError), desk.spool(batch).open("rb") as file:
+            file.seek(offset)
+            spool = file.read()
+        if process := _process(desk):
+            with suppress(psutil.Error):
+                resident = process.memory_info().rss
+        return Progress(spool, time.monotonic(), resident, oom_kills())
+
+    def dump_stack(self, desk: Desk) -> None:
+        if process := _process(desk):
+            with suppress(psutil.Error):
+                process.send_signal(STACK_SIGNAL)
+            time.sleep(0.2)
+
+    def end(self, desk: Desk) -> bool:
+        """Kills an executor and all it started. False if its process will not go away.
+
+        Ray reports an actor dead up to a second before its memory, and its device's, are free.
+        """
+        process = _process(desk)
+        deadline = time.monotonic() + _GONE_WITHIN_S
+        while reaper.kill_marked(f"{self._mark}{desk.path.name}") or (
+            process and process.is_running()
+        ):
+            if process:
+                with suppress(psutil.Error):
+                    process.kill()
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.005)
+        return True
+
+    def read_log(self, desk: Desk) -> str:
+        return desk.read_log()
+
+    def outlast(self, pids: Sequence[int]) -> bool:
+        """Waits for the executors of an earlier holder of this node, which its reaper kills."""
+        deadline = time.monotonic() + _GONE_WITHIN_S
+        while any(map(psutil.pid_exists, pids)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return not any(map(psutil.pid_exists, pids))
+
+    def close(self) -> None:
+        reaper.clean_up(self._mark, self._folder)
+
+
+def oom_kills() -> int:
+    match = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
+    return int(match[1]) if match else 0
+
+
+def _process(desk: Desk) -> psutil.Process | None:
+    with suppress(OSError, ValueError, psutil.Error):
+        return psutil.Process(int(desk.pid.read_text()))
+    return None

@@ -1,0 +1,153 @@
+"""Which device takes which shard. Plain logic: no Ray, no clock."""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from farm.cluster.sharding import Need, Shard, pack
+from farm.cluster.tasks import Task
+from farm.socs import Soc
+
+HOST = "cpu"
+
+
+def device_id(node: str, kind: str, number: int) -> str:
+    return f"{node}:{kind}:{number}"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One device, or one core of a host."""
+
+    id: str
+    node: str
+    kind: str
+    soc: Soc | None
+    """Whose rows it takes. None, off Ascend and without a label: anyone's."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    shard: Shard
+    slots: tuple[Slot, ...]
+    """One for each rank, then any that must stay quiet meanwhile."""
+
+
+_Queue = list[tuple[float, int, Shard]]
+
+
+class Scheduler:
+    """Idle devices pull shards, by phase and then longest first."""
+
+    def __init__(self, device_kind: str) -> None:
+        self._kind = device_kind
+        self._slots: dict[str, Slot] = {}
+        self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
+        self._idle: dict[str, Slot] = {}
+        self._busy: set[str] = set()
+        self._last_target: dict[str, Soc] = {}
+        self._queues: defaultdict[str | None, dict[Need, _Queue]] = defaultdict(dict)
+        """By preferred device, then by need. An empty queue is removed."""
+        self._order = itertools.count()
+
+    def add_slot(self, slot: Slot) -> None:
+        self._slots[slot.id] = slot
+        self._by_node[slot.node].append(slot)
+        if slot.id not in self._busy:
+            self._idle[slot.id] = slot
+
+    def remove_slot(self, slot: Slot) -> None:
+        if self._slots.pop(slot.id, None):
+            self._by_node[slot.node].remove(slot)
+            self._idle.pop(slot.id, None)
+
+    def submit(self, tasks: Iterable[Task]) -> None:
+        for shard in pack(tasks, len(self._slots)):
+            queue = self._queues[shard.need.prefer].setdefault(shard.need, [])
+            heapq.heappush(queue, (-shard.seconds, next(self._order), shard))
+
+    def release(self, assignment: Assignment) -> None:
+        for slot in assignment.slots:
+            self._busy.discard(slot.id)
+            if slot.id in self._slots:
+                self._idle[slot.id] = self._slots[slot.id]
+
+    def waiting(self) -> list[Need]:
+        return [need for queues in self._queues.values() for need in queues]
+
+    def kind_for(self, need: Need) -> str:
+        return HOST if need.on_host else self._kind
+
+    def assign(self) -> list[Assignment]:
+        """Everything that can start now. A device takes another's preferred shard only last."""
+        assignments = []
+        for stealing in (False, True):
+            for slot in list(self._idle.values()) if any(self._queues.values()) else ():
+                owners = list(self._queues) if stealing else [slot.id, None]
+                if slot.id in self._idle and (assignment := self._pull(slot, owners)):
+                    assignments.append(assignment)
+        return assignments
+
+    def _pull(self, slot: Slot, owners: list[str | None]) -> Assignment | None:
+        def urgency(need: Need) -> tuple[int, bool, bool, float]:
+            # Another target may need another environment, and so another executor.
+            switches = need.target != self._last_target.get(slot.id, need.target)
+            return (
+                need.phase,
+                need.prefer != slot.id,
+                switches,
+                self._queues[need.prefer][need][0][0],
+            )
+
+        needs = [need for owner in owners for need in self._queues.get(owner, ())]
+        need = min(
+            (need for need in needs if self._may_take(slot, need)), key=urgency, default=None
+        )
+        if need is None:
+            return None
+        # A gang is taken whole or not at all. Its devices wait for each other, holding nothing,
+        # and each is only ever behind a shard that is running: so no deadlock, and no starving.
+        crew = self._crew(slot, need)
+        if crew is None:
+            return None
+        queue = self._queues[need.prefer][need]
+        shard = heapq.heappop(queue)[2]
+        if not queue:
+            del self._queues[need.prefer][need]
+        for member in crew:
+            del self._idle[member.id]
+            self._busy.add(member.id)
+            self._last_target[member.id] = need.target
+        return Assignment(shard, crew)
+
+    def _serves(self, slot: Slot, need: Need) -> bool:
+        return slot.kind == self.kind_for(need) and (
+            need.on_host or slot.soc in (None, need.target)
+        )
+
+    def _fits(self, slot: Slot, need: Need) -> bool:
+        return self._serves(slot, need) and (
+            need.ranks == 1 or len(self._peers(slot, need)) >= need.ranks
+        )
+
+    def _may_take(self, slot: Slot, need: Need) -> bool:
+        if not self._fits(slot, need):
+            return False
+        return slot.id not in need.avoid or not any(
+            other.id not in need.avoid and self._fits(other, need) for other in self._slots.values()
+        )
+
+    def _peers(self, slot: Slot, need: Need) -> list[Slot]:
+        return [peer for peer in self._by_node[slot.node] if self._serves(peer, need)]
+
+    def _crew(self, slot: Slot, need: Need) -> tuple[Slot, ...] | None:
+        # A host's cores share caches and memory, so timing on one takes them all.
+        whole_node = need.perf and slot.kind == HOST
+        if need.ranks == 1 and not whole_node:
+            return (slot,)
+        peers = self._peers(slot, need)
+        idle = [slot, *(peer for peer in peers if peer.id in self._idle and peer != slot)]
+        size = len(peers) if whole_node else need.ranks
+        return tuple(idle[:size]) if len(idle) >= size else None

@@ -1,0 +1,77 @@
+"""Packing tasks into shards, the unit that a device takes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from farm.cases.model import Kind
+from farm.cluster.tasks import Task
+from farm.socs import Soc
+
+FUNC_SHARD_S = 0.25
+"""Long enough to hide a call to Ray, and short enough to leave no device waiting at the end."""
+
+_FRESH_SHARD_S = (15.0, 60.0)
+"""Least and most for a shard that must pay for starting its own executors."""
+
+_MOST_TASKS = 1000
+
+
+class Need(NamedTuple):
+    """What the tasks of a shard have in common."""
+
+    target: Soc
+    on_host: bool
+    ranks: int
+    perf: bool
+    alone: bool
+    prefer: str | None
+    avoid: frozenset[str]
+
+    @classmethod
+    def of(cls, task: Task) -> "Need":
+        case = task.case
+        perf, alone = case.kind is Kind.PERF, task.alone or case.isolated
+        return cls(task.target, case.on_host, case.ranks, perf, alone, task.prefer, task.avoid)
+
+    @property
+    def phase(self) -> int:
+        """Earlier phases go first.
+
+        A task that runs alone leaves a usable executor behind. Gangs and perf shards end the
+        long-lived executors of their devices, so they wait until those have nothing left to do.
+        """
+        return 3 if self.perf else 2 if self.ranks > 1 else 0 if self.alone else 1
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    need: Need
+    tasks: list[Task]
+    seconds: float
+
+
+def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
+    groups: defaultdict[Need, list[Task]] = defaultdict(list)
+    for task in tasks:
+        groups[Need.of(task)].append(task)
+    for need, group in groups.items():
+        group.sort(key=lambda task: -task.estimate_s)
+        share = sum(task.estimate_s for task in group) / max(devices, 1)
+        if need.alone:
+            capacity = 0.0
+        elif need.perf or need.ranks > 1:
+            capacity = min(max(share, _FRESH_SHARD_S[0]), _FRESH_SHARD_S[1])
+        else:
+            capacity = min(share, FUNC_SHARD_S)
+        yield from _filled(need, group, capacity)
+
+
+def _filled(need: Need, tasks: list[Task], capacity: float) -> Iterator[Shard]:
+    start, seconds = 0, 0.0
+    for end, task in enumerate(tasks, start=1):
+        seconds += task.estimate_s
+        if seconds >= capacity or end - start == _MOST_TASKS or end == len(tasks):
+            yield Shard(need, tasks[start:end], seconds)
+            start, seconds = end, 0.0

@@ -1,0 +1,56 @@
+"""Units of work, and what comes back from them."""
+
+from dataclasses import dataclass
+
+from farm.cases.model import Case
+from farm.enums import StrEnum
+from farm.outcome import Outcome
+from farm.socs import Soc
+from farm.store.schema import Place
+
+
+class Purpose(StrEnum):
+    FIRST = "first"
+    RERUN = "rerun"
+    """The attempt before does not count."""
+    RETRY = "retry"
+    CONFIRM = "confirm"
+    """It looked slower than its history."""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One attempt that is yet to be made."""
+
+    case: Case
+    target: Soc
+    estimate_s: float
+    attempt: int = 1
+    purpose: Purpose = Purpose.FIRST
+    alone: bool = False
+    """It must be the first thing that its executor runs."""
+    prefer: str | None = None
+    """A device to take if it is free."""
+    avoid: frozenset[str] = frozenset()
+    """Devices to take only if there is no other."""
+
+
+class Doubt(StrEnum):
+    """Why an outcome is not yet the case's own."""
+
+    PROBING = "probing"
+    """The device is being checked. The attempt will be reported again."""
+    LOST = "lost"
+    """The node or the device was at fault."""
+    UNEXPLAINED = "unexplained"
+    """The executor vanished without a trace, as when something else kills it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    task: Task
+    place: Place
+    outcome: Outcome
+    doubt: Doubt | None = None
+    after_others: bool = False
+    """Its executor had run other cases."""

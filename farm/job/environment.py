@@ -1,0 +1,55 @@
+"""What a job's `setup` scripts and `env` come to on this host."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from farm.errors import FarmError
+
+_SETUP_S = 120
+_SHELLS_OWN = ("_", "SHLVL", "PWD", "OLDPWD")
+_SOURCE_ALL = """
+farm_python=$1; shift; farm_scripts=("$@"); set --
+for farm_script in "${farm_scripts[@]}"; do
+    source "$farm_script" >&2 || { echo "$farm_script ended with status $?" >&2; exit 1; }
+done
+exec "$farm_python" -I -S -c 'import json, os; print(json.dumps(dict(os.environ)))'
+"""
+
+
+def resolve(setup: Sequence[Path], env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that they add or change."""
+    after = _sourced(setup) if setup else dict(os.environ)
+    for name, value in env.items():
+        after[name] = re.sub(r"\$\{(\w+)\}", lambda match: after.get(match[1], ""), value)
+    return {
+        name: value
+        for name, value in after.items()
+        if os.environ.get(name) != value and name not in _SHELLS_OWN
+    }
+
+
+def _sourced(scripts: Sequence[Path]) -> dict[str, str]:
+    for script in scripts:
+        if not script.is_file():
+            raise FarmError(f"the setup script {script} is missing")
+    command = ["bash", "-c", _SOURCE_ALL, "bash", sys.executable, *map(str, scripts)]
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_SETUP_S,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise FarmError(f"the setup scripts did not end within {_SETUP_S} s") from error
+    if done.returncode or not done.stdout:
+        raise FarmError(f"setup failed: {done.stderr.strip()[-500:] or 'a script called exit'}")
+    variables: dict[str, str] = json.loads(done.stdout)
+    return variables

@@ -1,0 +1,123 @@
+"""From attempts to the store, and on to whatever must run next."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from farm.cases.atb.baselines import Baselines
+from farm.cases.model import Case
+from farm.cluster.tasks import Attempt, Doubt, Task
+from farm.outcome import BLAMED, Outcome, Status
+from farm.socs import Soc
+from farm.store.schema import Place, Record, case_columns, to_record
+from farm.store.writer import RunWriter
+from farm.sweep.plan import Planner
+from farm.sweep.referee import Past, rule
+from farm.sweep.resuming import Done, Row
+
+
+class Recorder:
+    def __init__(
+        self,
+        writer: RunWriter,
+        planner: Planner,
+        baselines: Baselines,
+        done: Done,
+        submit: Callable[[list[Task]], None],
+    ) -> None:
+        self.counts: Counter[Status] = Counter()
+        """Of the rows that need no further attempt."""
+        self._writer = writer
+        self._job = planner.job
+        self._planner = planner
+        self._baselines = baselines
+        self._done = done
+        self._submit = submit
+        self._pasts: dict[Row, Past] = {}
+        self._followed_up: set[Row] = set()
+        self._artifact_room = self._job.dump.budget_mb * 2**20 - writer.artifact_bytes()
+
+    def enter(self, case: Case, target: Soc, near: str | None = None) -> None:
+        """Submits a row, unless it has its result or is not to run."""
+        self._writer.run.planned += 1
+        row = (case.row_id, target)
+        attempt = self._done.attempts.get(row, 0) + 1
+        if status := self._done.results.get(row):
+            self.counts[status] += 1
+        elif outcome := self._planner.settled(case, target):
+            place = self._planner.nowhere(case, target)
+            self._writer.add(self._record(case, target, place, outcome) | {"attempt": attempt})
+            self.counts[outcome.status] += 1
+        else:
+            self._submit([self._planner.task(case, target, attempt, near)])
+
+    def follow_up(self, case: Case, target: Soc, near: str | None = None) -> None:
+        if (case.row_id, target) not in self._followed_up:
+            self._followed_up.add((case.row_id, target))
+            self.enter(case, target, near)
+
+    def report(self, attempt: Attempt) -> None:
+        task, case = attempt.task, attempt.task.case
+        if self._job.provider == "atb":
+            outcome = self._baselines.apply(case, attempt.outcome, self._job.baseline_limit)
+            attempt = replace(attempt, outcome=outcome)
+        outcome = attempt.outcome
+        record = self._record(case, task.target, attempt.place, outcome)
+        slower = bool(outcome.timing) and self._planner.expectations.looks_slower(record)
+        row = (record["row_id"], task.target)
+        past = self._pasts.pop(row, None) or Past()
+        ruling = rule(
+            attempt, past, retries=self._job.retries, looks_slower=slower and self._job.confirm
+        )
+        record.update(
+            attempt=task.attempt,
+            purpose=task.purpose.value,
+            stands=ruling.stands,
+            flaky=ruling.flaky,
+            order_dependent=ruling.order_dependent,
+        )
+        if outcome.follow_ups:
+            record["follow_ups"] = json.dumps(list(map(case_columns, outcome.follow_ups)))
+        if attempt.doubt is not Doubt.PROBING:
+            self._keep_files(task, outcome, record)
+        self._writer.add(record)
+
+        if ruling.again:
+            self._submit([ruling.again])
+        if ruling.again or attempt.doubt is Doubt.PROBING:
+            self._pasts[row] = past
+            return
+        self.counts[outcome.status] += 1
+        for follow_up in outcome.follow_ups:
+            self.follow_up(follow_up, task.target, attempt.place.device_id)
+
+    def _record(self, case: Case, target: Soc, place: Place, outcome: Outcome) -> Record:
+        record = to_record(self._writer.run, case, place, outcome)
+        for entry in self._job.known_failures:
+            if not entry.expired and entry.covers(case, target):
+                record["known_failure"] = entry.reason
+        return record
+
+    def _keep_files(self, task: Task, outcome: Outcome, record: Record) -> None:
+        """What `replay` needs of a failure, and the artifacts that the run's budget allows."""
+        for file in task.case.files if outcome.status in BLAMED else ():
+            with suppress(FileNotFoundError):
+                self._writer.save_blob(file)
+        artifacts = dict(outcome.artifacts)
+        if self._job.single_log:
+            text = f"{outcome.status} {outcome.reason or ''}\n{outcome.log or ''}"
+            artifacts.setdefault("case.log", text.encode(errors="replace"))
+        left_out = []
+        for name, data in artifacts.items():
+            if len(data) > self._artifact_room:
+                left_out.append(name)
+                continue
+            self._artifact_room -= len(data)
+            group = f"{task.case.name}-{task.case.row_id}-{task.target}-{task.attempt}"
+            record.setdefault("artifacts", []).append(self._writer.save_artifact(group, name, data))
+        if left_out:
+            left_out += outcome.details.get("dumps_over_budget", [])
+            details = outcome.details | {"dumps_over_budget": left_out}
+            record["details"] = json.dumps(details, default=str)

@@ -1,0 +1,84 @@
+"""Going on from an earlier run: with its missing rows, or with its failures."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from farm.cases.model import Case
+from farm.errors import FarmError
+from farm.job.restore import restore_case
+from farm.outcome import NOT_RUN, Status
+from farm.socs import Soc
+from farm.store.layout import Store
+from farm.store.reading import read_columns, read_results
+from farm.store.runs import Run
+
+_MAY_CHANGE = {
+    *("address", "workers", "node_wait_s", "allow_mixed_builds", "memory_limit_gb"),
+    *("timeout", "retries", "isolate", "confirm", "dump", "single_log"),
+    *("known_failures", "strict", "labels"),
+    *("folder", "cases", "plugins", "select"),  # What these lead to is compared instead.
+}
+"""The settings of a job that do not change what a result means."""
+
+Row = tuple[str, Soc]
+"""A row id and its target."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """What a run has stored so far."""
+
+    results: dict[Row, Status] = field(default_factory=dict)
+    attempts: dict[Row, int] = field(default_factory=dict)
+    """Of the rows with no result yet: the number of their last attempt."""
+    follow_ups: list[tuple[Case, Soc]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, store: Store, run: Run, cases: Iterable[Case]) -> "Done":
+        files = {file.digest: Path(file.path) for case in cases for file in case.files}
+        columns = ["row_id", "target_soc", "attempt", "final", "status", "follow_ups"]
+        table = read_columns(store, run, columns)
+        done = cls()
+        for row_id, target, attempt, final, status, follow_ups in zip(
+            *table.to_pydict().values(), strict=True
+        ):
+            row = (row_id, Soc(target))
+            if not final:
+                done.attempts[row] = max(attempt, done.attempts.get(row, 0))
+                continue
+            done.results[row] = Status(status)
+            for stored in json.loads(follow_ups or "[]"):
+                case = restore_case(lambda digest: files.get(digest, store.blob(digest)), stored)
+                done.follow_ups.append((case, row[1]))
+        return done
+
+
+def earlier_sweep(store: Store, name: str, track: str) -> Run:
+    run = store.find(name, track)
+    if run.imported:
+        raise FarmError(f"run {run.run_id} was imported, so its rows cannot be run")
+    return run
+
+
+def check_unchanged(run: Run, now: Run) -> None:
+    """`now` describes the sweep as if it were new."""
+    refusal = f"cannot resume run {run.run_id}"
+    for name, value in now.job.items():
+        if name not in _MAY_CHANGE and run.job.get(name, value) != value:
+            raise FarmError(f"{refusal}: its {name} was {run.job[name]}, and is now {value}")
+    if now.cases_digest != run.cases_digest:
+        raise FarmError(f"{refusal}: its case files, or the rows chosen from them, have changed")
+    if list(now.plugins.values()) != list(run.plugins.values()):
+        raise FarmError(f"{refusal}: its plugins have changed")
+
+
+def failed_case_ids(store: Store, run: Run) -> set[str]:
+    """Of the rows that ran and did not pass, and of the builds that lead to them."""
+    results = read_results(store, run, ["case_id", "op", "status", "follow_ups"])
+    failed = results.filter(~pc.field("status").isin([*map(str, NOT_RUN), str(Status.PASSED)]))
+    builds = results.filter(pc.field("follow_ups").is_valid() & pc.field("op").isin(failed["op"]))
+    return {*failed["case_id"].to_pylist(), *builds["case_id"].to_pylist()}

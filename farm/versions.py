@@ -1,0 +1,17 @@
+"""The versions of the software in this environment."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+from farm import __version__
+
+_LIBRARIES = ("ray", "torch", "torch-npu", "numpy", "pyarrow", "duckdb")
+
+
+def installed() -> dict[str, str]:
+    versions = {"npu-farm": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
