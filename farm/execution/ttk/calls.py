@@ -1,0 +1,102 @@
+"""One call of an API on its own copies of a row's tensors, by any provider."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farm.cases.ttk.case import Operand, TtkCase
+from farm.execution.ttk.binding import Binding, FromSlots, Tensors
+from farm.execution.ttk.inputs import viewed
+from farm.providers.plugins import Function
+
+Place = Callable[[Tensor, Operand], Tensor]
+"""Copies a buffer to where the call is made."""
+
+
+class Call:
+    def __init__(self, case: TtkCase, binding: Binding, buffers: Tensors, place: Place) -> None:
+        self.case = case
+        self.binding = binding
+        self.buffers: list[list[Tensor | None]] = []
+        self.tensors: list[list[Tensor | None]] = []
+        for slot, originals in zip(case.slots, buffers, strict=True):
+            placed = [
+                (None, None)
+                if each is None or buffer is None
+                else _placed(place(buffer, each), each)
+                for each, buffer in zip(slot.operands, originals, strict=True)
+            ]
+            self.buffers.append([buffer for buffer, _ in placed])
+            self.tensors.append([tensor for _, tensor in placed])
+        self._leaves = [tensor for tensor in self.inputs if tensor.is_floating_point()]
+        for leaf in self._leaves if binding.api.backward else ():
+            leaf.requires_grad_()
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """Every tensor that is passed, except as `out`."""
+        passed = (each for each in self.binding.given.values() if isinstance(each, FromSlots))
+        return self._of_slots([slot for each in passed for slot in each.slots])
+
+    def of_api(self, function: Callable[..., Any], device: str) -> Callable[[], list[Tensor]]:
+        """The work, with its arguments prepared. It gives the outputs that are compared."""
+        args, kwargs = self.binding.arguments(self.tensors, device)
+        results = self._of_slots(self.binding.results)
+        mutated = self._mutated()
+
+        def work() -> list[Tensor]:
+            returned = function(*args, **kwargs)
+            return self._with_gradients(results or flattened(returned)) + mutated
+
+        return work
+
+    def of_plugin(self, function: Function) -> Callable[[], list[Tensor]]:
+        """A plugin returns its outputs, even where the row has slots for them."""
+        inputs, params = self.inputs, deepcopy(dict(self.case.attributes))
+        results, mutated = self._of_slots(self.binding.results), self._mutated()
+        return lambda: (
+            self._with_gradients(flattened(function(list(inputs), dict(params))) or results)
+            + mutated
+        )
+
+    def _mutated(self) -> list[Tensor]:
+        """A call that returns nothing, as `_foreach_add_` does, is judged by what it writes."""
+        silent = not (self.binding.overload.returns or self.binding.results)
+        return self._of_slots(
+            sorted({*self.case.inplace_slots, *(self.binding.written if silent else ())})
+        )
+
+    def _with_gradients(self, outputs: list[Tensor]) -> list[Tensor]:
+        roots = (
+            [each for each in outputs if each.requires_grad] if self.binding.api.backward else []
+        )
+        if not roots:
+            return outputs
+        seeds = [torch.ones_like(root) for root in roots]
+        return outputs + flattened(
+            torch.autograd.grad(roots, self._leaves, seeds, allow_unused=True)
+        )
+
+    def _of_slots(self, slots: Sequence[int]) -> list[Tensor]:
+        return [tensor for slot in slots for tensor in self.tensors[slot] if tensor is not None]
+
+
+def flattened(returned: object) -> list[Tensor]:
+    """Numbers and arrays become tensors, and a None is left out."""
+    if isinstance(returned, Tensor):
+        return [returned]
+    if isinstance(returned, list | tuple):
+        return [tensor for item in returned for tensor in flattened(item)]
+    if isinstance(returned, np.ndarray | np.generic | int | float | complex):
+        return [torch.from_numpy(np.array(returned))]
+    if returned is None:
+        return []
+    raise TypeError(f"the result must consist of tensors, not of {type(returned).__name__}")
+
+
+def _placed(buffer: Tensor, operand: Operand) -> tuple[Tensor, Tensor]:
+    return buffer, viewed(buffer, operand)

@@ -1,0 +1,180 @@
+"""Where a TTK row's inputs and expected outputs come from."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from farm.cases.ttk.case import Operand, TtkCase
+from farm.errors import BadCell, FarmError, TooLarge, Unsupported, describe
+from farm.execution.context import Context
+from farm.execution.ttk import inputs, specs
+from farm.execution.ttk.apis import resolve
+from farm.execution.ttk.binding import Binding, Tensors, bind
+from farm.execution.ttk.calls import Call, flattened
+from farm.execution.ttk.values import torch_dtype
+from farm.providers import plugins
+from farm.tensors import draws
+from farm.tensors.dtypes import same_bits
+
+
+@dataclass(frozen=True)
+class Expected:
+    tensors: list[Tensor]
+    source: str
+    dtypes: list[torch.dtype] | None = None
+    """Only the API itself can tell what its outputs' dtypes should be."""
+    untouched: frozenset[int] = frozenset()
+    """The slots that it is known to leave alone."""
+
+
+class Oracle:
+    def __init__(self, case: TtkCase, binding: Binding, context: Context) -> None:
+        self.case = case
+        self.binding = binding
+        self.context = context
+        self.settings = context.settings
+        self.spec = specs.find(case.op, context.plugins)
+        self._stream = draws.Draws(self.settings.seed, case.case_id)
+
+    @cached_property
+    def buffers(self) -> Tensors:
+        """On the host, by slot. No provider is ever handed these very tensors."""
+        buffers = [
+            [each and self._buffer(each, index, place) for place, each in enumerate(slot.operands)]
+            for index, slot in enumerate(self.case.slots)
+        ]
+        views = Call(self.case, self.binding, buffers, lambda buffer, _: buffer.detach()).tensors
+        with torch.no_grad():
+            for index, value in self.binding.contents.items():
+                present = [tensor for tensor in views[index] if tensor is not None]
+                inputs.assign(present, value, is_list=self.case.slots[index].is_list)
+            if customize := self.spec.get("customize_inputs"):
+                self.seed()
+                self._hook(customize, views)
+        return buffers
+
+    def seed(self) -> None:
+        """For operators and hooks that draw from torch's own generator."""
+        torch.default_generator.manual_seed(int(self._stream.fork("torch").rng.randint(1 << 31)))
+
+    def expected(self, *, promote: bool) -> Expected:
+        """By `golden_api`, else by a plugin, else by the same API on the CPU."""
+        golden, allowed = self.spec.get("golden"), self.settings.allow_packages
+        if name := self.case.golden_api:
+            expected = self._of_other_api(name, allowed, promote)
+        elif isinstance(golden, str):
+            expected = self._of_other_api(golden, (*allowed, golden.partition(".")[0]), promote)
+        elif golden:
+            returned = self._hook(golden, self._call(self.binding, promote).tensors)
+            expected = Expected(flattened(returned), _named("spec", promote))
+        elif function := plugins.REFERENCES.get(self.case.op):
+            tensors = self._call(self.binding, promote).of_plugin(function)()
+            expected = Expected(tensors, _named(f"plugin {plugins.version(function)}", promote))
+        else:
+            expected = self._of_same_api(promote)
+        source = f"draws v{draws.VERSION}, ttk inputs v{inputs.VERSION}, {expected.source}"
+        if golden or self.spec.get("customize_inputs"):
+            source += f", spec {self.spec.version}"
+        return replace(expected, tensors=[t.detach() for t in expected.tensors], source=source)
+
+    def _buffer(self, operand: Operand, slot: int, place: int) -> Tensor:
+        if slot in self.binding.results and self.binding.overload.outs:
+            return torch.ones(operand.storage).to(torch_dtype(operand.dtype))
+        return inputs.generate(operand, self._stream.fork(slot, place), self.settings.input_dist)
+
+    def _hook(self, hook: Any, tensors: Tensors) -> Any:
+        return specs.call(
+            hook,
+            self.binding,
+            tensors,
+            self.case,
+            golden_mode=self.settings.golden_mode,
+            short_soc_version=self.context.soc.value,
+        )
+
+    def _of_other_api(self, name: str, allowed: tuple[str, ...], promote: bool) -> Expected:
+        api = replace(resolve(name, "cpu", allowed), backward=self.binding.api.backward)
+        return replace(
+            self._on_cpu(bind(api, self.case, with_outs=False), promote),
+            dtypes=None,
+            untouched=frozenset(),
+        )
+
+    def _of_same_api(self, promote: bool) -> Expected:
+        try:
+            resolve(self.case.op, "cpu", self.settings.allow_packages)
+            return self._on_cpu(self.binding, promote)
+        except Unsupported as error:
+            raise Unsupported(
+                f"no reference: {error}; golden_api or a spec can give one"
+            ) from error
+
+    def _on_cpu(self, binding: Binding, promote: bool) -> Expected:
+        """The CPU lacks some narrow dtypes, and some APIs take nothing wider."""
+        try:
+            plain = self._evaluated(binding, promote=False)
+        except Unsupported:
+            return replace(self._evaluated(binding, promote=True), dtypes=None)
+        if promote:
+            with suppress(BadCell, Unsupported):
+                wide = self._evaluated(binding, promote=True)
+                if [t.shape for t in wide.tensors] == [t.shape for t in plain.tensors]:
+                    return replace(plain, tensors=wide.tensors, source=wide.source)
+        return plain
+
+    def _evaluated(self, binding: Binding, *, promote: bool) -> Expected:
+        call, name = self._call(binding, promote), binding.api.name
+        try:
+            tensors = call.of_api(binding.api.function, "cpu")()
+        except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
+            raise _refusal(name, error) from error
+        untouched = frozenset(
+            slot
+            for slot, (before, after) in enumerate(zip(self.buffers, call.buffers, strict=True))
+            if slot not in (*binding.results, *binding.written, *self.case.inplace_slots)
+            and all(map(_same, before, after))
+        )
+        return Expected(
+            tensors, _named(f"{name} on the CPU", promote), [t.dtype for t in tensors], untouched
+        )
+
+    def _call(self, binding: Binding, promote: bool) -> Call:
+        dtypes = [each.dtype for slot in self.buffers for each in slot if each is not None]
+
+        def place(buffer: Tensor, operand: Operand) -> Tensor:
+            return buffer.to(
+                _promoted(buffer.dtype, dtypes) if promote else buffer.dtype, copy=True
+            )
+
+        self.seed()
+        return Call(self.case, binding, self.buffers, place)
+
+
+def _promoted(dtype: torch.dtype, among: Sequence[torch.dtype]) -> torch.dtype:
+    """One step up from the row's widest float, since most APIs want their floats alike."""
+    double = any(
+        d in (torch.float32, torch.float64, torch.complex64, torch.complex128) for d in among
+    )
+    wide = torch.float64 if double else torch.float32
+    return wide.to_complex() if dtype.is_complex else wide if dtype.is_floating_point else dtype
+
+
+def _named(source: str, promoted: bool) -> str:
+    return f"{source}, promoted" if promoted else source
+
+
+def _same(before: Tensor | None, after: Tensor | None) -> bool:
+    return before is None or after is None or same_bits(before, after)
+
+
+def _refusal(api_name: str, error: Exception) -> Unsupported | TooLarge | FarmError:
+    if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
+        return Unsupported(f"the CPU cannot run {api_name} like this: {describe(error)}")
+    if "can't allocate memory" in str(error):
+        return TooLarge(f"too large: the outputs of {api_name} do not fit in memory")
+    return BadCell("api_name", f"{api_name} refuses the row's arguments: {describe(error)}")
