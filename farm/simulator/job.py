@@ -15,12 +15,13 @@ from farm.cases.model import Case, CaseFile, Locate, Source
 from farm.errors import FarmError
 from farm.execution.building import snapshot
 from farm.execution.building.section import BuildSection
+from farm.files.text import read_bytes
 from farm.registry import unknown
 from farm.settings import Section
 from farm.socs import Soc
 
 # run_st.py takes any other name for a5, and then builds its tests against the wrong model.
-_VERSIONS = ("a3", "a5", "a6", "kirin9030", "kirinX90", "kirinDev0000")
+_VERSIONS = ("a3", "a5", "a6", "a6r2", "kirin9030", "kirin9050", "kirinX90", "kirinDev0000")
 _ALIASES = {"a2": "a3", "910b": "a3", "910b1": "a3", "950": "a5", "910_9599": "a5"}
 _FAMILIES = {"a3": Soc.ASCEND_910B, "a5": Soc.ASCEND_950}
 
@@ -104,6 +105,8 @@ class SimulatorJob(BuildSection):
             raise FarmError(f"{source.path}: the checkout {checkout} is not a folder")
         if not (checkout / self.script).is_file():
             raise FarmError(f"{source.path}: {checkout} has no {self.script}; is it pto-isa?")
+        if self.mode != "cpu" and str(self.soc).encode() not in read_bytes(checkout / self.script):
+            raise FarmError(f"{source.path}: {checkout / self.script} does not know {self.soc}")
         known = sorted(path.name for path in (checkout / self.project).glob("testcase/*/"))
         for test in self.tests:
             # Newer SoCs borrow tests from other trees, so only their launcher can tell.
@@ -144,6 +147,9 @@ class SimulatorCase(Case):
             job=job,
             gtest=gtest,
         )
+
+    def of_gtest(self, name: str) -> SimulatorCase:
+        return self.of(self.job, name, self.source, self.line, self.files[0])
 
     def definition(self) -> dict[str, Any]:
         return {"job": self.job.model_dump(mode="json"), "gtest": self.gtest}

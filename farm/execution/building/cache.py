@@ -38,16 +38,19 @@ class Entry:
     folder: Path
 
     def once(self, step: str, make: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], bool]:
-        """What `make` returned when it first succeeded, and whether that was before this call."""
-        record = self.folder / f"{step}.json"
-        reused = record.exists()
-        if not reused:
-            write_text(record, json.dumps(make()))
-        return json.loads(record.read_text()), reused
+        """What `make` returned when it last succeeded, and whether that was before this call.
 
-    def forget(self) -> None:
-        shutil.rmtree(self.folder)
-        self.folder.mkdir()
+        It returns paths under the key `products`, and is called again if one of them has gone.
+        """
+        record = self.folder / f"{step}.json"
+        if record.exists():
+            made = json.loads(record.read_text())
+            if all(Path(product).exists() for product in made["products"]):
+                return made, True
+            record.unlink()
+        made = make()
+        write_text(record, json.dumps(made))
+        return made, False
 
 
 @contextmanager
