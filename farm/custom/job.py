@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -27,8 +28,9 @@ EXPECTED_SPEEDUPS = {
 }
 """CAKE2's rules of thumb for an NPU. They are shown, and never gate."""
 
-_PRODUCTS = ("vendors", "pybind_lib", "profiling", "ascend_op_pybind")
+_PRODUCTS = ("vendors", "pybind_lib", "profiling", "build_out")
 """What a build by hand leaves in the operator's folder."""
+_BINDING_PRODUCTS = ("ascend_op_pybind/CppExtension/build", "ascend_op_pybind/CppExtension/dist")
 
 
 class Stage(StrEnum):
@@ -36,6 +38,10 @@ class Stage(StrEnum):
     GENERATE = "generate"
     BUILD = "build"
     EVALUATE = "evaluate"
+
+    @property
+    def next(self) -> Stage | None:
+        return dict(pairwise(Stage)).get(self)
 
 
 class Gate(Section):
@@ -106,7 +112,8 @@ class CustomOperatorJob(BuildSection):
         has_kernel = any(tree.glob("op_kernel/")) or any(tree.glob("*/op_kernel/"))
         toolchain = self.toolchain or ("ascendc" if has_kernel else "cpp")
         job = self.anchored(folder).model_copy(update={"name": name, "toolchain": toolchain})
-        sources = snapshot.pack(tree, job.cache, products=(*_PRODUCTS, f"{job.project}/build_out"))
+        products = (*_PRODUCTS, f"{job.project}/build_out", *_BINDING_PRODUCTS)
+        sources = snapshot.pack(tree, job.cache, products=products)
         return [StageCase.of(job, Step(), source, 1, sources)]
 
 
@@ -194,11 +201,6 @@ class StageCase(Case):
     def on_host(self) -> bool:
         runs_kernel = self.step.stage is Stage.EVALUATE and not self.step.blocked_by
         return self.job.toolchain == "cpp" or not runs_kernel
-
-    @property
-    def isolated(self) -> bool:
-        """These two stages import the operator's reference and test cases."""
-        return self.step.stage in (Stage.BUILD, Stage.EVALUATE) and not self.step.blocked_by
 
     @property
     def time_limit(self) -> float:

@@ -1,0 +1,59 @@
+"""Timing two models in turns, on inputs that neither has seen before."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, cast
+
+from farm.custom.evaluation.models import rolled, tensors
+from farm.devices.base import Device
+from farm.execution.timing import Work, measure
+from farm.outcome import Timing
+from farm.settings import TimingSettings
+
+Model = Callable[..., object]
+
+
+def race(
+    device: Device, settings: TimingSettings, custom: Model, reference: Model, inputs: Sequence[Any]
+) -> Timing:
+    def finishing(model: Model) -> Work:
+        def work() -> None:
+            model(*inputs)
+            device.synchronize()  # Events alone would miss work on a side stream.
+
+        return work
+
+    stirring = cast(Device, _Stirring(device, inputs, cold=settings.cache == "cold"))
+    return measure(stirring, settings, finishing(custom), ("Model", finishing(reference)))
+
+
+class _Stirring:
+    """A device that moves the inputs' values before each execution, while its clock is stopped.
+
+    So remembering answers gains an operator nothing.
+    """
+
+    def __init__(self, device: Device, inputs: Sequence[Any], *, cold: bool) -> None:
+        self.clock = f"{device.clock}/single-calls"
+        self._device, self._cold = device, cold
+        floats = (tensor for tensor in tensors(inputs) if tensor.is_floating_point())
+        self._originals = [(tensor, tensor.clone()) for tensor in floats]
+        self._executions = count(3)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._device, name)
+
+    def time_us(self, work: Work, times: int) -> float:
+        return sum(self._once(work) for _ in range(times))
+
+    def flush_cache(self) -> None:
+        """That must wait until the inputs have been moved."""
+
+    def _once(self, work: Work) -> float:
+        places = next(self._executions)
+        for tensor, original in self._originals:
+            tensor.copy_(rolled(original, places))
+        if self._cold:
+            self._device.flush_cache()
+        self._device.synchronize()
+        return self._device.time_us(work, 1)
