@@ -7,21 +7,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import en_dtypes  # noqa: F401  Teaches NumPy the name hifloat8.
 import ml_dtypes
 import numpy as np
 
-BLOCK = 1 << 15
+BLOCK = 1 << 16
 """Elements compared at a time, few enough that a block's temporaries stay in the cache."""
 
 _LARGEST_RATIO = 1e30
-_ONES = np.ones(BLOCK, np.float32)
 
 
 class Block(NamedTuple):
-    """Neighbouring elements, flat and widened. Pairs that held NaN or Inf are zero on both sides."""
+    """Neighbouring elements, flat and widened. Pairs that held NaN or Inf are both zero."""
 
     actual: np.ndarray
     expected: np.ndarray
@@ -142,8 +142,7 @@ class Elementwise(Comparison):
         allowed: np.ndarray = np.abs(block.expected)
         if self.floor:
             # NumPy vectorises `maximum` for two arrays, but not for an array and a scalar.
-            floor = _ONES[: allowed.size] if self.floor == 1 else self.floor
-            np.maximum(allowed, floor, out=allowed)
+            np.maximum(allowed, _filled(self.floor, allowed.dtype)[: allowed.size], out=allowed)
         allowed *= self.rtol
         if self.atol:
             allowed += self.atol
@@ -205,6 +204,11 @@ class CodesApart(Elementwise):
 
     def _limit_text(self) -> str:
         return "codes at most 1 apart"
+
+
+@cache
+def _filled(value: float, dtype: np.dtype) -> np.ndarray:
+    return np.full(BLOCK, value, dtype)
 
 
 def spacing(value: float, dtype: str) -> float:

@@ -90,7 +90,7 @@ class Survey:
         return np.asarray(self.eps * sum(np.abs(v) for v in values) + self.grain)
 
     def error_map(self) -> dict[str, Any]:
-        """The output as a matrix in cells, each a digit: 0 for no wrong element, up to 9 for all."""
+        """The output as a matrix in cells, each a digit from 0 for no wrong element to 9."""
         heights, widths = (
             np.diff(-(-np.arange(cells + 1) * length // cells))
             for cells, length in zip(self._cells.shape, self.matrix, strict=True)

@@ -56,7 +56,7 @@ class NewStandard(Method):
 class OldStandard(Method):
     def comparison(self, output: Output) -> Comparison:
         dtype = output.dtype
-        if dtype in ("bool", "int64", "uint64"):
+        if dtype == "bool":
             return Exact()
         if dtype in ("int8", "int16", "uint16", "uint8"):
             return Elementwise(atol=1, matched=0.99 if dtype == "uint8" else 0.999)

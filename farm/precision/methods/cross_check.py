@@ -28,6 +28,8 @@ class CrossCheck(Switched):
     rmse_ratio: PositiveFloat | None = None
     small_value: PositiveFloat | None = None
     small_value_atol: PositiveFloat | None = None
+    floor: PositiveFloat | None = None
+    """The least that the third party's errors count as, if not `small_value`."""
 
     def own(self, output: Output) -> Comparison:
         if output.dtype not in _SMALL:
@@ -39,17 +41,23 @@ class CrossCheck(Switched):
             (self.mare_ratio or mare, self.mere_ratio or mere, self.rmse_ratio or rmse),
             self.small_value or small,
             self.small_value_atol or small_atol,
+            self.floor,
         )
 
 
 class _AgainstThirdParty(Comparison):
     uses_third_party = True
 
-    def __init__(self, dtype: str, limits: tuple[float, ...], small: float, atol: float) -> None:
+    def __init__(
+        self, dtype: str, limits: tuple[float, ...], small: float, atol: float, floor: float | None
+    ) -> None:
         self.text = (
             f"MARE, MERE, RMSE <= {', '.join(map(number, limits))} times the third party's; "
             f"below {number(small)}, at most twice its errors over {number(atol)}"
         )
+        if floor:
+            self.text += f"; its errors count as at least {number(floor)}"
+        self._floor = floor or small
         self._dtype, self._limits, self._small, self._atol = dtype, limits, small, atol
         self._ours, self._theirs = Totals(), Totals()
         self._large = self._our_small = self._their_small = self._unwitnessed = 0
@@ -71,7 +79,7 @@ class _AgainstThirdParty(Comparison):
         return super().excess(block)
 
     def criteria(self, tally: Tally) -> list[Criterion]:
-        ratios = self._ours.over(self._theirs, self._small, self._large)
+        ratios = self._ours.over(self._theirs, self._floor, self._large)
         return [
             *map(Criterion.at_most, ratios, ratios.values(), self._limits),
             Criterion.at_most("small-value ratio", self._our_small / max(self._their_small, 1), 2),

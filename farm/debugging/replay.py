@@ -1,0 +1,124 @@
+"""Running a stored case again, with the settings and plugins of its run."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from farm.cases.model import Case, CaseFile, InvalidCase
+from farm.debugging.bench import Bench, ChildProcess, Setup, ThisProcess
+from farm.debugging.lookup import Stored
+from farm.errors import FarmError
+from farm.job import environment
+from farm.job.model import Job
+from farm.job.restore import restore_case
+from farm.outcome import Outcome
+from farm.settings import DumpSettings, Settings, TimingSettings
+from farm.socs import Soc
+from farm.store.layout import Store
+
+log = logging.getLogger(__name__)
+
+_DECISIVE = (
+    *("provider", "seed", "input_dist", "golden_mode", "compare", "third_party", "repeats"),
+    *("timeout", "atb_checkout", "ttk_checkout"),
+)
+
+
+@dataclass(frozen=True)
+class Replay:
+    case: Case
+    setup: Setup
+    settings: Settings
+    bench: Bench
+
+    @property
+    def soc(self) -> Soc:
+        return self.setup.soc
+
+    def run(self) -> Outcome:
+        return self.bench.run(self.case, self.settings)
+
+    def on(self, provider: str) -> "Replay":
+        return replace(self, settings=self.settings.model_copy(update={"provider": provider}))
+
+    def variant(self, case: Case) -> "Replay":
+        """For another case, whose latency is of no interest."""
+        brief = {"timing": TimingSettings(budget_s=0.001), "baseline": None}
+        return replace(self, case=case, settings=self.settings.model_copy(update=brief))
+
+    def flags(self) -> list[str]:
+        """With which `farm run` gives a row the same bits and the same verdict."""
+        settings = self.settings.model_dump(exclude_defaults=True)
+        pairs = [
+            ("device", self.setup.device),
+            ("soc", self.soc),
+            *(("plugin", path) for path in self.setup.plugins),
+            *((name.replace("_", "-"), settings[name]) for name in _DECISIVE if name in settings),
+            *(("tolerance", f"{key}={value}") for key, value in self.settings.tolerance.items()),
+            *(("allow-package", name) for name in self.settings.allow_packages),
+        ]
+        return [part for flag, value in pairs for part in (f"--{flag}", str(value))]
+
+
+@contextmanager
+def replaying(
+    store: Store,
+    stored: Stored,
+    *,
+    overrides: Mapping[str, Any],
+    plugins: Sequence[Path] = (),
+    device: str | None = None,
+    in_process: bool = False,
+) -> Iterator[Replay]:
+    """`overrides` are fields of Settings. `plugins` load after the run's own, and so win."""
+    run, record = stored.run, stored.record
+    if record["case_format"] == InvalidCase.format:
+        raise FarmError(f"the row cannot be read: {record['reason']}")
+    case = restore_case(store.blob, record)
+    if case.case_id != record["case_id"]:
+        raise FarmError(
+            f"{case.row_id} is no longer the case that ran: a file that it reads has changed, and "
+            "the store keeps the files of failures only"
+        )
+    if case.ranks > 1:
+        raise FarmError(
+            f"the case needs {case.ranks} devices at once, and a replay has one; "
+            f"use `farm run --rerun-failed {run.run_id}`"
+        )
+    try:
+        job = Job.model_validate({**run.job, "dump": DumpSettings(), **overrides})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FarmError(f"{problem['loc'][0]}: {problem['msg']}") from None
+    soc = Soc(record["target_soc"])
+    scripts = job.environment(soc)
+    if missing := [script for script in scripts.setup if not script.is_file()]:
+        log.warning("the setup script %s is not on this host, and is left out", missing[0])
+    given = {path.resolve() for path in plugins}
+    own = {Path(path): digest for path, digest in run.plugins.items()}
+    setup = Setup(
+        device or record["device"],
+        job.settings(),
+        soc,
+        (*(_as_it_ran(store, p, d) for p, d in own.items() if p.resolve() not in given), *plugins),
+        tuple(str(path.parent) for path in own),
+        environment.resolve([s for s in scripts.setup if s not in missing], scripts.env),
+    )
+    with closing((ThisProcess if in_process else ChildProcess)(setup)) as bench:
+        yield Replay(case, setup, setup.settings, bench)
+
+
+def _as_it_ran(store: Store, path: Path, digest: str) -> Path:
+    """The file itself while it is unchanged, so that a debugger's breakpoints in it hold."""
+    if path.is_file():
+        if CaseFile.of(path.name, path).digest == digest:
+            return path
+        log.info("%s has changed, so its stored copy runs; --plugin tries the new one", path)
+    if not store.blob(digest).is_file():
+        raise FarmError(f"the store has lost its copy of the plugin {path}; name it with --plugin")
+    return store.blob(digest)
