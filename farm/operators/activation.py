@@ -82,8 +82,8 @@ class Activation(Operator):
             require(inputs[1].shape == doubled, DIM, "x is twice as wide as the gradient")
             return [doubled]
         if self.activation_type == Mode.SWIGLU:
-            aligned = self.soc is not Soc.ASCEND_310P or width % 32 == 0
-            require(aligned, DIM, "on a 310P, swiglu's width is a multiple of 32")
+            if self.soc is Soc.ASCEND_310P:
+                require(width % 32 == 0, DIM, "on a 310P, swiglu's width is a multiple of 32")
             return [(*leading, width // 2)]
         return [inputs[0].shape]
 

@@ -79,9 +79,9 @@ class Operator(Params):
         return {}
 
     def check_values(self, *inputs: Any, **_: Any) -> None:
-        """What the library never checks, but without which no result is right: see `defined_if`.
+        """What the library never checks, but without which no result is right.
 
-        It sees the tensors on the host, once, before the first execution.
+        It sees the tensors on the host, once, before the first execution, and raises BadCell.
         """
 
     # Maths

@@ -12,6 +12,7 @@ from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, PARAM, assume, require, require_910b, require_shapes
 from farm.operators.nz import round_up
 from farm.operators.signature import BF16, F16, F32, I64, Signature, takes
+from farm.operators.values import defined_if
 from farm.precision.rule import PrecisionType
 from farm.tensors.draws import Draws
 
@@ -52,6 +53,10 @@ class GroupedMatmulInplaceAdd(Operator):
         cuts = draws.integers((groups - 1,), 1, k - 1, torch.int64).sort().values
         return {2: torch.cat([cuts, torch.tensor([k])])}
 
+    def check_values(self, x: Tensor, weight: Tensor, ends: Tensor, total: Tensor) -> None:
+        steps = pairwise([0, *ends.tolist(), len(weight)])
+        defined_if(all(start <= end for start, end in steps), "groupList ascends and ends within k")
+
     def compute(self, x: Tensor, weight: Tensor, ends: Tensor, total: Tensor) -> list[Tensor]:
         x, weight = self.wide(x.T if self.transpose_a else x), self.wide(weight)
         groups = pairwise([0, *ends.tolist()])
@@ -82,7 +87,7 @@ def _window(flat: Tensor, start: int, shape: Shape, strides: Shape) -> Tensor:
 
 @operator
 class StridedBatchMatmul(Operator):
-    """Each list has an item for each batch. `ld` steps to the next row, `stride` to the next head."""
+    """Lists have an item for each batch. `ld` steps to the next row, `stride` to the next head."""
 
     trans_a: bool | int = False
     trans_b: bool | int = False
@@ -115,31 +120,40 @@ class StridedBatchMatmul(Operator):
     def _length(self) -> int:
         return self.head_num * sum(m * n for m, n in zip(self.m, self.n, strict=True))
 
+    def check_values(self, a: Tensor, b: Tensor) -> None:
+        lists = (self.k, self.lda, self.ldb, self.ldc, self.stride_a, self.stride_b, self.stride_c)
+        assume(min(map(len, lists)) >= self.batch, "each list has batch items")
+        self._operands(a.flatten(), b.flatten())
+        self._targets(torch.empty(self._length, device="meta"))
+
     def compute(self, a: Tensor, b: Tensor) -> list[Tensor]:
-        steps = (self.k, self.lda, self.ldb, self.stride_a, self.stride_b)
-        assume(min(map(len, steps)) >= self.batch, "each list has batch items")
-        a, b, heads = self.wide(a).flatten(), self.wide(b).flatten(), self.head_num
+        a, b = self.wide(a).flatten(), self.wide(b).flatten()
         out = a.new_zeros(self._length)
-        start_a = start_b = 0
-        for i, targets in enumerate(self._targets(out)):
-            m, n, k = self.m[i], self.n[i], self.k[i]
+        for targets, (left, right) in zip(self._targets(out), self._operands(a, b), strict=True):
+            # Head by head, so that the last one wins where heads overlap.
+            for target, product in zip(targets, left @ right, strict=True):
+                target.copy_(product)
+        return [out]
+
+    def _operands(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each batch, the two matrices of each head."""
+        pairs, heads, start_a, start_b = [], self.head_num, 0, 0
+        for i, (m, n, k) in enumerate(zip(self.m, self.n, self.k, strict=False)):
             steps_a = (1, self.lda[i]) if self.trans_a else (self.lda[i], 1)
             steps_b = (1, self.ldb[i]) if self.trans_b else (self.ldb[i], 1)
             left = _window(a, start_a, (heads, m, k), (self.stride_a[i], *steps_a))
             right = _window(b, start_b, (heads, k, n), (self.stride_b[i], *steps_b))
-            # Head by head, so that the last one wins where heads overlap.
-            for target, product in zip(targets, left @ right, strict=True):
-                target.copy_(product)
+            pairs.append((left, right))
             start_a, start_b = start_a + heads * m * k, start_b + heads * k * n
-        return [out]
+        return pairs
 
-    def _targets(self, out: Tensor) -> Iterator[Tensor]:
+    def _targets(self, out: Tensor) -> list[Tensor]:
         """For each batch, the part of the output that its heads write."""
-        assume(min(len(self.ldc), len(self.stride_c)) >= self.batch, "each list has batch items")
-        start = 0
+        parts, start = [], 0
         for m, n, row, head in zip(self.m, self.n, self.ldc, self.stride_c, strict=False):
-            yield _window(out, start, (self.head_num, m, n), (head, row, 1))
+            parts.append(_window(out, start, (self.head_num, m, n), (head, row, 1)))
             start += self.head_num * m * n
+        return parts
 
     def reconcile(
         self, inputs: Sequence[Tensor], actual: Sequence[Tensor], expected: Sequence[Tensor]
@@ -159,3 +173,9 @@ class StridedBatchMatmul(Operator):
         lists |= {"lda": [heads * size] * 2, "ldb": [heads * size] * 2, "ldc": lengths}
         lists |= {"strideA": [size] * 2, "strideB": [size] * 2, "strideC": [s * s for s in lengths]}
         yield Example("Scores", params | lists, [(sum(lengths), heads * size)] * 2)
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        legal = next(cls.examples(16, 16))
+        huge = {"m": [1 << 30] * 2, "n": [1 << 30] * 2, "headNum": 16}
+        yield Example("OutputOverflows", {**legal.params, **huge}, legal.shapes)

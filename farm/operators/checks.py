@@ -1,10 +1,12 @@
 """The vocabulary of an operator's checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from farm.cases.atb.status import Code
 from farm.cases.specs import Shape, TensorSpec
-from farm.errors import FarmError
+from farm.errors import BadCell
 from farm.socs import Soc
 
 PARAM = Code.INVALID_PARAM
@@ -15,6 +17,8 @@ SIZE = Code.INVALID_TENSOR_SIZE
 DTYPE = Code.INVALID_TENSOR_DTYPE
 FORMAT = Code.INVALID_TENSOR_FORMAT
 INI_MATCH = Code.INVALID_TENSOR_INI_MATCH
+
+_RECORD: ContextVar[dict[str, Code] | None] = ContextVar("record", default=None)
 
 
 class Refusal(Exception):
@@ -28,8 +32,21 @@ class Refusal(Exception):
 
 def require(holds: object, code: Code, rule: str) -> None:
     """One check. `rule` says what must hold; it names the check, so it is a fixed text."""
+    if (record := _RECORD.get()) is not None:
+        record[rule] = code
     if not holds:
         raise Refusal(code, rule)
+
+
+@contextmanager
+def recording() -> Iterator[dict[str, Code]]:
+    """The rule and code of each check that the block applies, whether it holds or not."""
+    record: dict[str, Code] = {}
+    token = _RECORD.set(record)
+    try:
+        yield record
+    finally:
+        _RECORD.reset(token)
 
 
 def require_910b(soc: Soc) -> None:
@@ -46,6 +63,6 @@ def require_shapes(
 
 
 def assume(holds: object, rule: str) -> None:
-    """In the maths: something that the library never checks, but without which nothing is right."""
+    """For `check_values`: shapes that the library accepts, though it would read astray."""
     if not holds:
-        raise FarmError(f"the result is undefined unless {rule}")
+        raise BadCell("InShape", f"the result is undefined unless {rule}")

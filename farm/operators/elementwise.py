@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from farm.cases.atb.case import Input
 from farm.cases.atb.status import Code
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, Operator, Params, operator
-from farm.operators.checks import DIM, DIM_NUM, INI_MATCH, PARAM, require, require_shapes
+from farm.operators.checks import DIM, DIM_NUM, INI_MATCH, PARAM, assume, require, require_shapes
 from farm.operators.quantization import quantize, quantize_rows
 from farm.operators.signature import BF16, F16, F32, I8, I32, I64, Signature, optional, takes
 from farm.precision.rule import PrecisionType
@@ -144,7 +144,8 @@ class Elewise(Operator):
         elif mode == Mode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
             scale, offset = others
             require(scale.elements == 1 or scale.rank <= x.rank, DIM_NUM, "scale's rank fits x's")
-            require(_spans_channels(scale, x), DIM, "scale is one value or has x's last dimensions")
+            spans = scale.elements == 1 or x.shape[-scale.rank :] == scale.shape
+            require(spans, DIM, "scale is one value or has x's last dimensions")
             require(offset.empty or offset.shape == scale.shape, DIM, "offset has scale's shape")
         elif len(others) == 1:
             pairs = list(zip_longest(x.shape[::-1], others[0].shape[::-1], fillvalue=1))
@@ -170,8 +171,8 @@ class Elewise(Operator):
         require(named in (None, target), INI_MATCH, "a cast gives the dtype that it names")
         implied = named or source in (F16, F32)
         require(implied, Code.RT_FAIL, "only float16 and float are cast without outTensorType")
-        lacking = self.soc is Soc.ASCEND_310P and source in (I32, I64)
-        require(not lacking, Code.RT_FAIL, "a 310P casts no integers")
+        if self.soc is Soc.ASCEND_310P:
+            require(source not in (I32, I64), Code.RT_FAIL, "a 310P casts no integers")
 
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
         if self.elewise_type != Mode.OR:
@@ -181,6 +182,11 @@ class Elewise(Operator):
             for index, tensor in enumerate(inputs)
             if tensor.low <= -1 or tensor.high > 1
         }
+
+    def check_values(self, x: Tensor, *others: Tensor) -> None:
+        if self.elewise_type in _PER_CHANNEL:
+            fits = all(_spans_channels(row.shape, x.shape) for row in others if row.numel())
+            assume(fits, "scale and offset are one value or have x's last dimensions")
 
     def compute(self, x: Tensor, *others: Tensor) -> list[Tensor]:
         mode = self.elewise_type
@@ -243,5 +249,7 @@ class Elewise(Operator):
             yield example(mode, [x] if mode in _UNARY else [x, x])
 
 
-def _spans_channels(scale: TensorSpec, x: TensorSpec) -> bool:
-    return scale.elements == 1 or x.shape[-scale.rank :] == scale.shape
+def _spans_channels(scale: Shape, x: Shape) -> bool:
+    """Leading dimensions of 1 aside, `scale` is the end of `x`."""
+    channels = tuple(dropwhile(lambda dim: dim == 1, scale))
+    return x[len(x) - len(channels) :] == channels

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Size, Tensor
 
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
@@ -125,6 +125,11 @@ class LayerNorm(Operator):
     ) -> None:
         require_shapes(outputs, inferred)
 
+    def check_values(self, x: Tensor, *others: Tensor) -> None:
+        gamma, beta = others[:2] if self.layer_type == Layer.NORM else others[1:3]
+        fits = gamma.numel() == beta.numel() == self._normalized_shape(x, gamma).numel()
+        assume(fits, "gamma and beta have a value for each normalised element")
+
     def compute(self, x: Tensor, *others: Tensor) -> list[Tensor]:
         layer = self._layer
         if self._plain:
@@ -142,10 +147,11 @@ class LayerNorm(Operator):
         return [codes] if self.layer_type == Layer.NORM else [y, codes]
 
     def _normalize(self, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-        shape = x.shape[-gamma.dim() if self._plain else -1 :]
-        fits = gamma.numel() == beta.numel() == shape.numel()
-        assume(fits, "gamma and beta have a value for each normalised element")
+        shape = self._normalized_shape(x, gamma)
         return F.layer_norm(x, shape, gamma.view(shape), beta.view(shape), self._layer.epsilon)
+
+    def _normalized_shape(self, x: Tensor, gamma: Tensor) -> Size:
+        return x.shape[-gamma.dim() if self._plain else -1 :]
 
     @property
     def precision_type(self) -> PrecisionType:

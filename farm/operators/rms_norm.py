@@ -162,7 +162,7 @@ class RmsNorm(Operator):
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
     ) -> None:
-        # The library looks at neither the scales of dynamic quant nor an unquantised pre-norm's sum.
+        # The library checks neither dynamic quant's scales nor an unquantised pre-norm's sum.
         count = 2 if "scale" in self._roles or self._norm.rstd else 1
         require_shapes(outputs[:count], inferred[:count], SIZE)
 
@@ -247,10 +247,12 @@ class RmsNormBackward(Operator):
         fits = true.numel() == rstd.spec.elements
         return {1: values, 2: true.view(rstd.spec.shape)} if fits else {}
 
-    def compute(self, grad: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
+    def check_values(self, grad: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> None:
         fits = grad.shape == x.shape and x.shape[-gamma.dim() :] == gamma.shape
         assume(fits, "the gradient has x's shape, and gamma its last dimensions")
         assume(rstd.numel() * gamma.numel() == x.numel(), "rstd has one value for each row")
+
+    def compute(self, grad: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> list[Tensor]:
         dy, rows = (self.wide(tensor).view(-1, gamma.numel()) for tensor in (grad, x))
         rstd = rstd.view(-1, 1)
         unit, scaled = rows * rstd, dy * gamma.flatten()

@@ -24,14 +24,16 @@ from farm.operators.checks import (
 )
 from farm.operators.nz import round_up
 from farm.operators.signature import BF16, F16, F32, I32, Signature, takes
+from farm.operators.values import defined_if
 from farm.socs import Soc
 from farm.tensors.draws import Draws
 from farm.tensors.dtypes import torch_dtype
 
 
-def _as_matrix(spec: TensorSpec) -> tuple[int, int]:
+def _as_matrix(shape: Shape) -> tuple[int, int]:
     """Tokens and width, of `[tokens, width]` or `[batch, length, heads, head size]`."""
-    return math.prod(spec.shape[: spec.rank // 2]), math.prod(spec.shape[spec.rank // 2 :])
+    middle = len(shape) // 2
+    return math.prod(shape[:middle]), math.prod(shape[middle:])
 
 
 @operator
@@ -54,7 +56,8 @@ class Rope(Operator):
         require(q.rank in (2, 4) and k.rank in (2, 4), DIM, "q and k have rank 2 or 4")
         ranks = (cos.rank, sin.rank, lengths.rank)
         require(ranks == (2, 2, 1), DIM, "cos and sin have rank 2, and seqLen rank 1")
-        (tokens, q_width), (k_tokens, k_width), size = _as_matrix(q), _as_matrix(k), cos.shape[1]
+        (tokens, q_width), (k_tokens, k_width) = _as_matrix(q.shape), _as_matrix(k.shape)
+        size = cos.shape[1]
         require(tokens == k_tokens, SIZE, "q and k have as many tokens")
         if self.soc is not Soc.ASCEND_950:
             require(16 <= size <= 4096, DIM, "the head size is 16 to 4096")
@@ -76,14 +79,16 @@ class Rope(Operator):
             for index in (2, 3):
                 made[index] = table = unit(specs[index])
                 table[:, 1::2] = table[:, :-1:2]
-        tokens, batch = _as_matrix(specs[0])[0], specs[4].elements
+        tokens, batch = _as_matrix(specs[0].shape)[0], specs[4].elements
         made[4] = ((torch.arange(batch) + tokens) // batch).int()
         return made
 
-    def compute(self, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, _: Tensor) -> list[Tensor]:
-        tokens, size = math.prod(q.shape[: q.dim() // 2]), cos.shape[1]
-        assume(len(cos) >= tokens, "cos and sin have a row for each token")
+    def check_values(self, q: Tensor, k: Tensor, cos: Tensor, *_: Tensor) -> None:
+        assume(len(cos) >= _as_matrix(q.shape)[0], "cos and sin have a row for each token")
         assume(self.rotary_coeff % 2 == 0, "the head size is even")
+
+    def compute(self, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, _: Tensor) -> list[Tensor]:
+        tokens, size = _as_matrix(q.shape)[0], cos.shape[1]
         # Before the 950, the kernel rounds each float16 product.
         in_half = cos.dtype == torch.half and self.soc is not Soc.ASCEND_950
         chunks = (self.rotary_coeff // 2, 2, size // self.rotary_coeff)
@@ -136,8 +141,10 @@ class RopeGrad(Operator):
         require(max(self.q_seq_len) <= cos.shape[0], PARAM, "the tables cover each length")
         return [q.shape, k.shape]
 
-    def compute(self, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
+    def check_values(self, q: Tensor, *_: Tensor) -> None:
         assume(len(q) == sum(self.q_seq_len), "the gradients have sum(qSeqLen) rows")
+
+    def compute(self, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
         table = cos + torch.cat([sin[:, 64:], -sin[:, :64]], -1)
         weights = self.operand(torch.cat([table[:length] for length in self.q_seq_len]))
         return [(grad.view(len(q), -1, 128) * weights[:, None]).flatten(1) for grad in (q, k)]
@@ -147,6 +154,10 @@ class RopeGrad(Operator):
         lengths = [length for length in (rows - rows // 3, rows // 3) if length]
         grad, table = (rows, round_up(width, 128)), (rows, 128)
         yield Example("Sequences", {"qSeqLen": lengths}, [grad, grad, table, table])
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("PartOfAHead", {"qSeqLen": [4]}, [(4, 192), (4, 192), (4, 128), (4, 128)])
 
 
 @operator
@@ -194,9 +205,11 @@ class DynamicNTK(Operator):
         positions = draws.integers((tokens,), 0, int(lengths.max()))
         return {0: positions, 1: draws.uniform(rates.shape), 2: lengths}
 
+    def check_values(self, positions: Tensor, rates: Tensor, lengths: Tensor) -> None:
+        whole = lengths.min() >= 0 and lengths.sum() == len(positions)
+        defined_if(whole, "seqLen adds up to the tokens")
+
     def compute(self, positions: Tensor, rates: Tensor, lengths: Tensor) -> list[Tensor]:
-        counts = lengths.tolist()
-        assume(min(counts) >= 0 and sum(counts) == len(positions), "seqLen adds up to the tokens")
         # The angle is a float32 product in the kernel; at far positions its rounding shows.
         angles = self.wide(positions[:, None] * rates.repeat_interleave(lengths, 0))
         return [angles.sin().repeat(1, 2), angles.cos().repeat(1, 2)]

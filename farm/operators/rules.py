@@ -13,7 +13,7 @@ from farm.cases.atb.case import Input
 from farm.cases.identity import canonical
 from farm.cases.specs import DType, Format, TensorSpec
 from farm.operators.base import Operator, is_customized
-from farm.operators.checks import COUNT, DIM, DTYPE, INI_MATCH, PARAM, SIZE, require
+from farm.operators.checks import COUNT, DIM, DTYPE, INI_MATCH, PARAM, SIZE, Refusal, require
 from farm.operators.signature import Signature, Slot
 from farm.socs import Soc
 
@@ -55,7 +55,7 @@ def infer(op: Operator, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
             DIM,
             "each input has rank 1 to 8 and no zero dimension",
         )
-        require(spec.nbytes <= _MOST_BYTES, SIZE, "each input is at most 256 GiB")
+        _check_size(spec)
     fitting = _fitting(counted, inputs)
     require(fitting, INI_MATCH, "the inputs' dtypes and formats are a listed combination")
     _check_bfloat16(op.soc, inputs)
@@ -76,19 +76,24 @@ def setup(op: Operator, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSp
             DIM,
             "each output has rank 1 to 8 and no zero dimension",
         )
-        require(spec.nbytes <= _MOST_BYTES, SIZE, "each output is at most 256 GiB")
-    require(
-        any(_fits(signature.outputs, outputs) for signature in _fitting(op.signatures(), inputs)),
-        INI_MATCH,
-        "the outputs' dtypes and formats suit the inputs'",
-    )
+        _check_size(spec)
+    if outputs:
+        fits = any(_fits(fitting.outputs, outputs) for fitting in _fitting(op.signatures(), inputs))
+        require(fits, INI_MATCH, "the outputs' dtypes and formats suit the inputs'")
     _check_bfloat16(op.soc, outputs)
     op.check_setup(inputs, outputs, [spec.shape for spec in inferred])
 
 
+def _check_size(spec: TensorSpec) -> None:
+    """Not a `require`, so that no one is asked for a negative row which no device could hold."""
+    if spec.nbytes > _MOST_BYTES:
+        raise Refusal(SIZE, "each tensor is at most 256 GiB")
+
+
 def _check_bfloat16(soc: Soc, specs: Sequence[TensorSpec]) -> None:
-    allowed = soc in _WITH_BFLOAT16 or all(spec.dtype is not DType.BFLOAT16 for spec in specs)
-    require(allowed, DTYPE, "bf16 needs a 910B or a 950")
+    if soc not in _WITH_BFLOAT16:
+        allowed = all(spec.dtype is not DType.BFLOAT16 for spec in specs)
+        require(allowed, DTYPE, "bf16 needs a 910B or a 950")
 
 
 def _as_passed(spec: TensorSpec) -> TensorSpec:

@@ -47,6 +47,10 @@ class Softmax(Operator):
         yield Example("LastAxis", {"axes": [-1]}, [(rows, width)], {0: (-5, 5)})
         yield Example("JointAxes", {"axes": [1, 2]}, [(rows, 2, -(-width // 2))], {0: (-5, 5)})
 
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("AxesWrapAround", {"axes": [-1, 0]}, [(4, 16)])
+
 
 class _PackedScores(Operator):
     """Each tensor is flat: a block `[headNum * s, s]` for each sequence length s."""

@@ -1,0 +1,1 @@
+"""Checking and writing case files, from the operators' rules alone: no device, no tensor."""

@@ -1,0 +1,196 @@
+"""`farm lint`, `generate`, `split` and `operators`."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from farm.authoring.findings import Fault, Finding, Severity
+from farm.cli.group import Exit, main
+from farm.cli.options import format_option, store_option, track_option
+from farm.cli.output import print_records
+from farm.cli.selecting import comma_separated
+from farm.errors import FarmError
+from farm.files.atomic import replacing
+from farm.files.escaping import printable
+from farm.socs import Soc
+
+if TYPE_CHECKING:
+    from farm.store.layout import Store
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _socs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[Soc]:
+    named = set(map(Soc.named, comma_separated(context, parameter, values)))
+    return [soc for soc in Soc if soc in named] or [Soc.ASCEND_910B, Soc.ASCEND_950]
+
+
+_soc_option = click.option(
+    "--soc",
+    "socs",
+    multiple=True,
+    callback=_socs,
+    metavar="SOC",
+    help="Whose rules apply.  [default: Ascend910B,Ascend950]",
+)
+_force_option = click.option("--force", is_flag=True, help="Overwrite files that exist.")
+
+
+@main.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@_soc_option
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@format_option
+def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: str) -> None:
+    """Check case files against the operators' rules. Needs no device.
+
+    Also lists each operator's checks that no negative row reaches.
+
+    \b
+    Examples:
+      farm lint cases/
+      farm lint cases/linear.csv --soc Ascend910B --format json
+    """
+    from farm.authoring.lint_rules import lint_rules
+    from farm.authoring.lint_text import lint_text
+    from farm.cases.loading import load
+
+    corpus = load(paths)
+    for note in corpus.notes:
+        click.echo(printable(note), err=True)
+    if not corpus.cases:
+        raise FarmError(f"no rows to check in {', '.join(map(str, paths))}")
+    findings = [*lint_text(corpus.cases), *lint_rules(corpus.cases, socs)]
+    findings.sort(key=lambda finding: (finding.case.source.path, finding.case.line))
+    if output_format == "table":
+        _print_findings(findings)
+    else:
+        print_records([finding.as_record() for finding in findings], output_format)
+    counts = Counter(finding.fault.severity for finding in findings)
+    summary = ", ".join(f"{severity}s: {counts[severity]}" for severity in Severity)
+    if elsewhere := sum(not any(map(case.applies_to, socs)) for case in corpus.cases):
+        summary += f"; rows for other SoCs, which --soc would put to the rules: {elsewhere}"
+    click.echo(f"rows: {len(corpus.cases)}, {summary}", err=True)
+    if counts[Severity.ERROR] or (strict and counts[Severity.WARNING]):
+        raise click.exceptions.Exit(Exit.FOUND)
+
+
+def _print_findings(findings: Sequence[Finding]) -> None:
+    """As a compiler does, so that editors can jump to the rows."""
+    lines, unreached = [], dict[str, list[str]]()
+    for finding in findings:
+        case, fault = finding.case, finding.fault
+        if fault is Fault.UNREACHED_CHECK:
+            unreached.setdefault(case.op, []).append(f"  {finding.message}")
+        else:
+            inside = Path(case.source.path).is_relative_to(Path.cwd())
+            where = os.path.relpath(case.where) if inside else case.where
+            lines.append(f"{where}: {fault.severity}: {finding.message} [{fault}]")
+    for op, checks in sorted(unreached.items()):
+        lines += ["", f"Checks of {op} that no negative row reaches:", *checks]
+    for line in lines:
+        click.echo(printable(line))
+
+
+@main.command()
+@click.argument("op")
+@click.option("-o", "--output", "folder", type=_FOLDER, default=".", help="The folder to write to.")
+@click.option("--test", "combined", is_flag=True, help="Also write <op>_test.csv, with all rows.")
+@_soc_option
+@_force_option
+def generate(op: str, folder: Path, combined: bool, socs: list[Soc], force: bool) -> None:
+    """Write <op>_func.csv and <op>_perf.csv: legal rows, and a negative row for each check.
+
+    \b
+    Examples:
+      farm generate SwigluQuant -o cases/
+      farm generate rms_norm -o cases/ --test --force
+    """
+    from farm.authoring import catalogue, generation
+
+    kind = catalogue.named(op)
+    made, stem = generation.generate(kind, socs), catalogue.file_stem(kind)
+    parts = {"func": made.func, "perf": made.perf}
+    if combined:
+        parts["test"] = made.func + made.perf
+    texts = {
+        folder / f"{stem}_{part}.csv": generation.as_text(rows) for part, rows in parts.items()
+    }
+    _write(texts, force)
+    for check in made.unreached:
+        click.echo(f"No row was found for {check.ending} unless {check.rule}", err=True)
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("-o", "--output", "folder", type=_FOLDER, help="The folder, if not FILE's own.")
+@_force_option
+def split(file: Path, folder: Path | None, force: bool) -> None:
+    """Write the func and perf halves of FILE, with every cell as it stands.
+
+    \b
+    Examples:
+      farm split cases/linear.csv    writes linear_func.csv and linear_perf.csv
+    """
+    from farm.authoring import splitting
+
+    stem, halves = file.stem.removesuffix("_test"), splitting.split(file)
+    folder = folder or file.parent
+    _write({folder / f"{stem}_{kind}{file.suffix}": text for kind, text in halves.items()}, force)
+    if len(halves) == 1:
+        click.echo(f"Every row is a {next(iter(halves))} row, so there is no other half.", err=True)
+
+
+def _write(texts: Mapping[Path, str], force: bool) -> None:
+    if not force and (taken := [str(path) for path in texts if path.exists()]):
+        raise FarmError(f"already exists: {', '.join(taken)}; --force overwrites")
+    for path, text in texts.items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(text.encode())
+        except OSError as error:
+            raise FarmError(f"{path}: {error.strerror}") from error
+        click.echo(f"Wrote {printable(str(path))}")
+
+
+@main.command()
+@click.argument("run", required=False)
+@click.option(
+    "--markdown",
+    "page",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Put RUN's table into this page, between <!-- table --> and <!-- /table -->.",
+)
+@store_option
+@track_option
+@format_option
+def operators(
+    run: str | None, page: Path | None, store: "Store", track: str, output_format: str
+) -> None:
+    """List the covered operators or, given a RUN, how each one's rows fared.
+
+    \b
+    Examples:
+      farm operators
+      farm operators latest
+      farm operators latest --markdown docs/operators.md
+    """
+    if run is None and page is None:
+        from farm.authoring import catalogue
+
+        print_records(catalogue.records(), output_format)
+        return
+    from farm.authoring import support
+    from farm.store.reading import read_results
+
+    results = read_results(store, store.find(run or "latest", track), support.COLUMNS)
+    table = support.tally(results.to_pylist())
+    if page:
+        support.write_markdown(table, page)
+    print_records([asdict(line) for line in table], output_format)
