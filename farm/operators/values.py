@@ -1,10 +1,15 @@
 """Inputs whose values must be well formed: drawing them, and checking those that a row brings."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from farm.cases.atb.case import Input
 from farm.errors import BadCell
+from farm.operators import rules
+from farm.operators.base import Operator
+from farm.operators.checks import Refusal
 from farm.tensors.draws import Draws
 from farm.tensors.dtypes import torch_dtype
 
@@ -21,6 +26,19 @@ def defined_if(holds: object, rule: str) -> None:
 def within(values: Tensor, low: int, high: int) -> bool:
     """Every value lies in `[low, high)`."""
     return bool(((values >= low) & (values < high)).all())
+
+
+def distinct(values: Tensor) -> bool:
+    return values.unique().numel() == values.numel()
+
+
+def is_legal(op: Operator, inputs: Sequence[Input]) -> bool:
+    """Stage I accepts the inputs as they are declared."""
+    try:
+        rules.infer(op, [tensor.spec for tensor in inputs])
+    except Refusal:
+        return False
+    return True
 
 
 def integers_for(tensor: Input, low: int, high: int, draws: Draws) -> Tensor:

@@ -1,0 +1,164 @@
+"""What every attention shares: heads, inputs known by role, and the maths of one sequence."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from farm.cases.atb.case import Input
+from farm.cases.specs import DType, TensorSpec
+from farm.operators.base import Operator
+from farm.operators.checks import PARAM, require
+from farm.operators.signature import BF16, F16, I32, Signature, Slot, takes
+from farm.operators.values import defined_if, uniform_for, within
+from farm.precision.rule import PrecisionType
+from farm.socs import Soc
+from farm.tensors.draws import Draws
+
+T = TypeVar("T")
+Specs = Mapping[str, TensorSpec]
+Tensors = Mapping[str, Tensor]
+Kinds = Mapping[str, DType | Slot]
+
+INT8_CACHE, INT8_OFFLINE, INT8_ONLINE = 1, 2, 3
+LOG_N = BNSD = 1
+
+
+class Attention(Operator):
+    """The parameters decide which inputs there are, so the methods know them by role."""
+
+    head_num: int
+    kv_head_num: int = 0
+    qk_scale: float = 1.0
+    calc_type: int = 0
+    mask_type: int = 0
+    quant_type: int = 0
+    out_data_type: int = -1
+    scale_type: int = 0
+    input_layout: int = 0
+    mla_v_head_size: int = 0
+    batch_run_status_enable: bool = False
+
+    @property
+    def kv_heads(self) -> int:
+        return self.kv_head_num or self.head_num
+
+    @property
+    def latent(self) -> bool:
+        """There are no values: the first channels of the keys serve as such (MLA)."""
+        return self.mla_v_head_size > 0
+
+    @property
+    def all_int8(self) -> bool:
+        """Queries, keys and values alike."""
+        return self.quant_type in (INT8_OFFLINE, INT8_ONLINE)
+
+    @property
+    def fractal(self) -> bool:
+        """Caches and masks are in NZ."""
+        return self.soc not in (Soc.ASCEND_910B, Soc.ASCEND_950)
+
+    def check_params(self) -> None:
+        require(self.head_num > 0, PARAM, "headNum is positive")
+        require(self.kv_head_num >= 0, PARAM, "kvHeadNum is not negative")
+        require(self.head_num % self.kv_heads == 0, PARAM, "kvHeadNum divides headNum")
+        require(self.scale_type in (0, LOG_N), PARAM, "scaleType is 0 or 1")
+        require(self.mla_v_head_size <= 576, PARAM, "mlaVHeadSize is at most 576")
+        if self.all_int8:
+            require(self.out_data_type in (1, 27), PARAM, "int8 queries need outDataType 1 or 27")
+        if self.scale_type == LOG_N:
+            plain = not (self.quant_type or self.latent)
+            require(plain, PARAM, "logN excludes quantisation and MLA")
+        if self.input_layout == BNSD:
+            plain = not (self.quant_type or self.latent or self.scale_type)
+            require(plain, PARAM, "BNSD excludes quantisation, MLA and logN")
+        if self.soc is not Soc.ASCEND_910B:
+            plain = not (self.quant_type or self.latent or self.batch_run_status_enable)
+            require(plain, PARAM, "quantisation, MLA and batchRunStatus need a 910B")
+
+    @property
+    def roles(self) -> Sequence[str]:
+        """The inputs, in order."""
+        raise NotImplementedError
+
+    def kinds(self, dtype: DType) -> Sequence[Kinds]:
+        """The legal dtypes and formats by role, given the output's. Other roles are int32."""
+        raise NotImplementedError
+
+    def signatures(self) -> list[Signature]:
+        dtypes = [DType.coded(self.out_data_type)] if self.all_int8 else [F16, BF16]
+        signatures = (
+            takes(*(kinds.get(role, I32) for role in self.roles)).gives(dtype)
+            for dtype in dtypes
+            for kinds in self.kinds(dtype)
+        )
+        return list(dict.fromkeys(signatures))
+
+    def named(self, inputs: Sequence[T]) -> dict[str, T]:
+        return dict(zip(self.roles, inputs, strict=True))
+
+    def numbered(self, by_role: Mapping[str, T]) -> dict[int, T]:
+        return {index: by_role[role] for index, role in enumerate(self.roles) if role in by_role}
+
+    def specs_of(self, inputs: Sequence[Input]) -> dict[str, TensorSpec]:
+        return self.named([tensor.spec for tensor in inputs])
+
+    def activations(self, inputs: Sequence[Input], draws: Draws) -> dict[str, Tensor]:
+        """Small whatever the row's range, which would leave the softmax a single peak."""
+        return {
+            role: uniform_for(
+                tensor, *((-5, 5) if tensor.spec.dtype.itemsize == 1 else (-1, 1)), draws
+            )
+            for role, tensor in self.named(inputs).items()
+            if role in ("q", "k", "v", "k_cache", "v_cache")
+        }
+
+    def weigh(self, scores: Tensor) -> Tensor:
+        """From the products of queries and keys to what the mask is added to."""
+        return scores * self.qk_scale
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        """One sequence. Tensors are `[tokens, heads, size]`; the bias `[heads, queries, keys]`.
+
+        Consecutive query heads share a key head. With no keys, the result is zero.
+        """
+        grouped = q.float().unflatten(1, (k.shape[1], -1))
+        scores = self.weigh(torch.einsum("qgrd,kgd->grqk", grouped, k.float()))
+        if bias is not None:
+            scores = (scores.flatten(0, 1) + bias).view(scores.shape)
+        return torch.einsum("grqk,kgd->qgrd", scores.softmax(-1), v.float()).flatten(1, 2)
+
+    @property
+    def precision_type(self) -> PrecisionType:
+        return PrecisionType.CV_FUSION
+
+
+def present(**roles: object) -> list[str]:
+    """Reads as `present(q=True, mask=self.mask_type)`."""
+    return [role for role, there in roles.items() if there]
+
+
+def even_lengths(total: int, count: int) -> Tensor:
+    """As in ATB's own rows, whose recorded times depend on it."""
+    return (total // count + (torch.arange(count) < total % count)).int()
+
+
+def block_tables(spec: TensorSpec, blocks: int, draws: Draws) -> Tensor:
+    """Sequences share blocks only where there are too few to go round."""
+    order = draws.permutation(blocks)
+    places = torch.arange(spec.elements).view(spec.shape[::-1]).T % blocks
+    return order[places].contiguous()
+
+
+def check_tables(tables: Tensor, lengths: Tensor, blocks: int, block_size: int) -> None:
+    room = tables.shape[1] * block_size
+    defined_if(len(tables) >= len(lengths), "the block table has a row for each sequence")
+    defined_if(within(lengths, 0, room + 1), "each context fits in its row of the block table")
+    used = torch.arange(0, room, block_size) < lengths[:, None]
+    defined_if(within(tables[: len(lengths)][used], 0, blocks), "each block in use exists")
+
+
+def paged(cache: Tensor, table: Tensor, length: int) -> Tensor:
+    """The first positions of one sequence, from a cache of `[blocks, block size, ...]`."""
+    return cache[table[: -(-length // cache.shape[1])]].flatten(0, 1)[:length]
