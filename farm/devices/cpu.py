@@ -4,6 +4,7 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -55,7 +56,7 @@ class Cpu(Device):
         return bytearray(min(max(2 * largest, 64 << 20), 256 << 20))
 
     def free_memory(self) -> int:
-        return psutil.virtual_memory().available
+        return available_memory()
 
     def peak_memory(self, work: Callable[[], object]) -> int:
         """Counts torch's allocations, as on a card. Resident size hides memory that is reused."""
@@ -67,6 +68,15 @@ class Cpu(Device):
         assert profiler.kineto_results
         events = sorted(profiler.kineto_results.events(), key=lambda event: event.start_ns())
         return max(accumulate((event.nbytes() for event in events), initial=0))
+
+
+def available_memory(group: Path = Path("/sys/fs/cgroup")) -> int:
+    """The host's, or in a container what its limit leaves. The page cache counts as free."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError, KeyError):  # No control group, or no limit on it.
+        used = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
+    return free
 
 
 @cache

@@ -23,7 +23,7 @@ from farm.socs import Soc
 if TYPE_CHECKING:
     from torch import Tensor
 
-_NOT_INSTALLED = "torch_npu is not installed (pip install 'npu-farm[npu]')"
+_NOT_INSTALLED = "torch_npu is not installed (pip install torch-npu)"
 _PLAIN = (Format.ND, Format.NCHW)
 """The same bytes, and ATB takes either as ND."""
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}

@@ -1,8 +1,7 @@
 """Refusing a case that cannot fit, before anything is allocated."""
 
-import psutil
-
 from farm.devices.base import Device
+from farm.devices.cpu import available_memory
 from farm.errors import TooLarge
 
 _ALWAYS_FITS = 32 << 20
@@ -15,7 +14,7 @@ def check_fits(device: Device, *, elements: int, nbytes: int, working_bytes: int
     if on_host < _ALWAYS_FITS:
         return
     for where, needed, free in (
-        ("host", on_host, psutil.virtual_memory().available),
+        ("host", on_host, available_memory()),
         ("device", nbytes, device.free_memory()),
     ):
         if needed > free:

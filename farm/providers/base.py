@@ -4,10 +4,10 @@ A stage that turns its arguments down raises Refusal. One that lacks the operato
 raises Unsupported.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -16,30 +16,69 @@ from farm.devices.base import Device
 from farm.registry import Registry
 from farm.socs import Soc
 
+Specs = tuple[TensorSpec, ...]
 
-@dataclass(frozen=True)
-class Request:
+
+class Request(NamedTuple):
     op: str
-    params: Mapping[str, Any]
+    params_json: str
     """The row's whole OpParam. In a multi-card row, `rank` is this process's."""
     soc: Soc
 
+    @property
+    def params(self) -> dict[str, Any]:
+        """A new copy each time."""
+        params: dict[str, Any] = json.loads(self.params_json)
+        return params
 
-Load = Callable[[], Sequence[Tensor]]
-"""Gives the inputs on the host. They are made on first use, and must not be written to."""
+
+class Script(NamedTuple):
+    """How an ATB checkout wants the native library called."""
+
+    inputs: list[Tensor]
+    """On the device, laid out by the checkout."""
+    calls: Sequence[tuple[str, tuple[Any, ...]]]
+    """Methods of the operation to call before stage I, each with its arguments."""
+
+
+class Feed(Protocol):
+    """What a call knows of its row's tensors."""
+
+    @property
+    def specs(self) -> Specs: ...
+
+    @property
+    def inputs(self) -> Sequence[Tensor]:
+        """On the host. They are made on first use, and must not be written to."""
+
+    @property
+    def script(self) -> Script | None: ...
+
+    @property
+    def taught(self) -> Callable[[Sequence[Tensor]], list[Tensor]] | None:
+        """The user's own reference, if it can take this device's tensors."""
+
+    def aliases(self, outputs: Specs) -> Mapping[int, int]:
+        """Outputs that share an input's memory, as output: input."""
 
 
 class Call(ABC):
     inputs: Sequence[Tensor]
     """The copies on the device, once `stage` has made them."""
+    originals: Sequence[Tensor]
+    """What fetching those gives while nothing has written to them."""
 
     @abstractmethod
-    def infer(self, inputs: Sequence[TensorSpec], load: Load) -> list[TensorSpec] | None:
+    def infer(self, feed: Feed) -> Specs | None:
         """Stage I: the outputs' specs, or None where this provider cannot tell."""
 
     @abstractmethod
-    def setup(self, outputs: Sequence[TensorSpec] | None) -> None:
+    def setup(self, outputs: Specs | None) -> None:
         """Stage S."""
+
+    def bind(self) -> None:
+        """Finds what will execute, so that a row without a kernel costs no inputs."""
+        return
 
     @abstractmethod
     def stage(self) -> None:
@@ -47,11 +86,15 @@ class Call(ABC):
 
     @abstractmethod
     def execute(self) -> Sequence[Tensor]:
-        """Stage E, once: the outputs on the device. This alone is timed."""
+        """Stage E, once after each `stage`: the outputs on the device."""
 
-    def host_total_us(self) -> float | None:
-        """Setup + execute + sync on the host's clock, where the provider measures these itself."""
-        return None
+    def launch(self) -> Sequence[Tensor]:
+        """What is timed: an execution that can be repeated, and that waits for nothing."""
+        return self.execute()
+
+    def host_times_us(self) -> dict[str, float]:
+        """Of `setup`, `execute` and `sync`, where the provider measures these itself."""
+        return {}
 
 
 class Provider(ABC):

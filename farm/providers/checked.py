@@ -2,28 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from torch import Tensor
 
-from farm.cases.specs import TensorSpec
 from farm.operators import rules
 from farm.operators.base import OPERATORS, Operator
-from farm.providers.base import Call, Load, Provider, Request
+from farm.providers.base import Call, Feed, Provider, Request, Specs
 
 Kernel = Callable[..., Sequence[Tensor]]
 """From the inputs, by position, to the outputs. One without outputs writes to its inputs."""
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(NamedTuple):
     """A call that the rules have accepted."""
 
     request: Request
     operator: Operator | None
-    """None for an operator that only a plugin knows."""
-    inputs: Sequence[TensorSpec]
-    outputs: Sequence[TensorSpec] | None
+    """None for an operator that only the user's code knows."""
+    feed: Feed
+    outputs: Specs | None
 
 
 class CheckedProvider(Provider):
@@ -31,40 +30,58 @@ class CheckedProvider(Provider):
     def kernel(self, call: Checked) -> Kernel:
         """Raises Unsupported for an operator or mode that this provider lacks."""
 
-    def warm(self, kernel: Kernel, inputs: Sequence[Tensor]) -> None:
-        """Work to do once with the real inputs, such as compiling. It must not change them."""
-
     def create(self, request: Request) -> Call:
-        kind = OPERATORS.find(request.op)
-        operator = rules.create(kind, request.params, request.soc) if kind else None
-        return _Call(self, request, operator)
+        return _Call(self, request)
+
+
+# The rules cost more than a small kernel, and a row's reference and providers all ask them.
+
+
+@lru_cache(maxsize=1024)
+def created(request: Request) -> Operator | None:
+    """Stage C by our rules; None for an operator that has none."""
+    kind = OPERATORS.find(request.op)
+    return rules.create(kind, request.params, request.soc) if kind else None
+
+
+@lru_cache(maxsize=1024)
+def inferred(request: Request, inputs: Specs) -> Specs | None:
+    """Stage I."""
+    op = created(request)
+    return tuple(rules.infer(op, inputs)) if op else None
+
+
+@lru_cache(maxsize=1024)
+def _set_up(request: Request, inputs: Specs, outputs: Specs) -> None:
+    if op := created(request):
+        rules.setup(op, inputs, outputs)
 
 
 class _Call(Call):
-    def __init__(
-        self, provider: CheckedProvider, request: Request, operator: Operator | None
-    ) -> None:
+    def __init__(self, provider: CheckedProvider, request: Request) -> None:
         self._provider = provider
         self._request = request
-        self._operator = operator
-        self._kernel: Kernel | None = None
+        self._operator = created(request)
 
-    def infer(self, inputs: Sequence[TensorSpec], load: Load) -> list[TensorSpec] | None:
-        self._specs, self._load = inputs, load
-        return rules.infer(self._operator, inputs) if self._operator else None
+    def infer(self, feed: Feed) -> Specs | None:
+        self._feed = feed
+        return inferred(self._request, feed.specs)
 
-    def setup(self, outputs: Sequence[TensorSpec] | None) -> None:
-        if self._operator and outputs is not None:
-            rules.setup(self._operator, self._specs, outputs)
-        self._checked = Checked(self._request, self._operator, self._specs, outputs)
+    def setup(self, outputs: Specs | None) -> None:
+        self._outputs = outputs
+        if outputs is not None:
+            _set_up(self._request, self._feed.specs, outputs)
+
+    def bind(self) -> None:
+        call = Checked(self._request, self._operator, self._feed, self._outputs)
+        self._kernel = self._provider.kernel(call)
 
     def stage(self) -> None:
-        first = self._kernel is None
-        self._kernel = self._kernel or self._provider.kernel(self._checked)
-        self.inputs = [self._provider.device.put(tensor) for tensor in self._load()]
-        if first:
-            self._provider.warm(self._kernel, self.inputs)
+        self.inputs = ()  # Frees the last copies before the next are made.
+        self.originals = self._feed.inputs
+        self.inputs = [self._provider.device.put(tensor) for tensor in self.originals]
 
     def execute(self) -> Sequence[Tensor]:
-        assert self._kernel
         return self._kernel(*self.inputs)
+
+    launch = execute

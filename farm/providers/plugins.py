@@ -3,8 +3,9 @@
 import hashlib
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,9 +48,31 @@ def reference(op: str) -> Callable[[F], F]:
     return register
 
 
+def implementations(provider: str) -> Mapping[str, Function] | None:
+    """A plugin provider's functions by operator; None for a built-in provider."""
+    return _IMPLEMENTATIONS.get(provider)
+
+
+def evaluate(
+    function: Function, inputs: Sequence[Tensor], params: Mapping[str, Any]
+) -> list[Tensor]:
+    """A reference's results. It gets copies; one that returns nothing has worked in place."""
+    copies = [tensor.clone() for tensor in inputs]
+    results: object = function(list(copies), deepcopy(dict(params)))
+    if results is None or (isinstance(results, list | tuple) and not results):
+        return copies
+    if not isinstance(results, list | tuple) or not all(isinstance(r, Tensor) for r in results):
+        raise FarmError(f"the reference {_name(function)} must return a list of tensors")
+    return [result.detach() for result in results]
+
+
+@cache
 def version(function: Function) -> str:
     """Changes with the text of the function's file."""
-    path = Path(inspect.getsourcefile(inspect.unwrap(function)) or "")
+    try:
+        path = Path(inspect.getsourcefile(inspect.unwrap(function)) or "")
+    except TypeError:  # A callable object, or a partial.
+        path = Path()
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else "unknown"
 
 
@@ -57,7 +80,11 @@ def _check_signature(function: Function) -> None:
     try:
         inspect.signature(function).bind([], {})
     except TypeError as error:
-        raise FarmError(f"{function.__name__} must take (inputs, params): {error}") from error
+        raise FarmError(f"{_name(function)} must take (inputs, params): {error}") from error
+
+
+def _name(function: Function) -> str:
+    return str(getattr(function, "__name__", function))
 
 
 class _Plugin(CheckedProvider):
@@ -69,5 +96,5 @@ class _Plugin(CheckedProvider):
         function = _IMPLEMENTATIONS[self._name].get(call.request.op)
         if function is None:
             raise Unsupported(f"provider {self._name} has no {call.request.op}")
-        params = dict(call.request.params)
-        return lambda *inputs: function(list(inputs), params)
+        params = call.request.params
+        return lambda *inputs: function(list(inputs), params.copy())

@@ -1,24 +1,26 @@
 """Where a row's inputs and expected outputs come from."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from farm.cases.atb.case import AtbCase, Fill, Input
-from farm.cases.specs import TensorSpec
 from farm.errors import FarmError, Unsupported
+from farm.execution import memory
 from farm.execution.context import Context
 from farm.operators import rules
 from farm.operators.base import OPERATORS, Collective, Operator, is_customized
 from farm.operators.checks import Refusal
 from farm.precision.rule import PrecisionType
-from farm.providers import plugins
-from farm.providers.base import Request
+from farm.providers import checked, plugins
+from farm.providers.base import Request, Script, Specs
 from farm.tensors import atb_dump, draws
 from farm.tensors.dtypes import cast, torch_dtype
+
+_BLOCK = 1 << 16
+"""Elements of a pointwise reference worked out at a time, so that they stay in the cache."""
 
 
 class Oracle:
@@ -28,119 +30,80 @@ class Oracle:
         self.case = case
         self.request = request
         self.context = context
+        self.has_rules = OPERATORS.find(case.op) is not None
         self.operator: Operator | None = None
-        """None for an unknown operator, and where the rules refuse the parameters."""
-        if kind := OPERATORS.find(case.op):
-            with suppress(Refusal, Unsupported):
-                self.operator = rules.create(kind, request.params, request.soc)
+        """None unless our rules accept the parameters and the inputs."""
+        self.third_party: list[Tensor] | None = None
+        """A second opinion that came with the reference."""
+        self._declared: Sequence[Input] = case.inputs
+        self._inferred: Specs | None = None
+        self._doubt = f"the farm has no operator {case.op}"
+        try:
+            if operator := checked.created(request):
+                self._declared = rules.customized(operator, case.inputs)
+                self._inferred = checked.inferred(request, self._declared_specs)
+                self.operator = operator
+        except (Refusal, Unsupported) as error:
+            self._doubt = f"no reference for a call outside the farm's rules: {error}"
 
     @property
     def knows_operator(self) -> bool:
         return self.has_rules or self.case.op in plugins.REFERENCES or bool(self.case.output_files)
 
+    # The inputs
+
+    @cached_property
+    def _declared_specs(self) -> Specs:
+        return tuple([tensor.spec for tensor in self._declared])
+
     @property
-    def has_rules(self) -> bool:
-        return OPERATORS.find(self.case.op) is not None
-
-    @cached_property
-    def declared(self) -> Sequence[Input]:
-        return (
-            rules.customized(self.operator, self.case.inputs) if self.operator else self.case.inputs
-        )
-
-    @cached_property
-    def specs(self) -> list[TensorSpec]:
-        return [tensor.spec for tensor in self.declared]
+    def specs(self) -> Specs:
+        return self._declared_specs
 
     @cached_property
     def inputs(self) -> list[Tensor]:
         """This rank's, on the host. No provider is ever handed these very tensors."""
+        self._check_fits()
         return self._inputs_of(self.context.rank)
 
     @property
-    def precision_type(self) -> PrecisionType:
-        return self.operator.precision_type if self.operator else PrecisionType.COMPUTE_FLOAT
+    def script(self) -> Script | None:
+        return None
 
-    @property
-    def source(self) -> str:
-        """Names the generator and the reference, with their versions."""
-        maths = f"{self.case.op} v{self.operator.version}" if self.operator else "no operator"
-        if self._recorded:
-            maths += ", recorded outputs"
-        elif function := plugins.REFERENCES.get(self.case.op):
-            maths += f", plugin {plugins.version(function)}"
-        return f"draws v{draws.VERSION}, {maths}"
+    def aliases(self, outputs: Specs) -> Mapping[int, int]:
+        return self.operator.aliases if self.operator else {}
 
-    def expected(self, *, in_place: bool) -> list[Tensor]:
-        """The outputs; or, for a call without any, every input as it should be afterwards."""
-        files = self.case.output_files
-        recorded = [atb_dump.load(self.context.locate(file)) if file else None for file in files]
-        if self._recorded:
-            return [tensor for tensor in recorded if tensor is not None]
-        computed = self.computed(in_place=in_place)
-        recorded += [None] * len(computed)
-        return [
-            own if given is None else given for own, given in zip(computed, recorded, strict=False)
-        ]
+    def check_inputs(self) -> None:
+        """Makes them, and raises BadCell for values under which no result is right."""
+        inputs = self.inputs
+        if self.operator:
+            self.operator.check_values(*inputs)
 
-    def computed(self, *, in_place: bool) -> list[Tensor]:
-        if function := plugins.REFERENCES.get(self.case.op):
-            results = function(
-                [tensor.clone() for tensor in self.inputs], dict(self.request.params)
-            )
-            if not isinstance(results, list | tuple) or not all(
-                isinstance(r, Tensor) for r in results
-            ):
-                raise FarmError(f"the reference {function.__name__} must return a list of tensors")
-            return [result.detach() for result in results]
-        if self.operator is None or not self.legal:
-            raise Unsupported(f"no reference for {self.case.op} with these arguments")
-        op = self.operator.model_copy(update={"promoted": True})
-        if isinstance(op, Collective):
-            everyone = [self._inputs_of(rank) for rank in range(self.case.ranks)]
-            results = list(op.expect(everyone, self.context.rank))
-        else:
-            results = list(op.compute(*self.inputs))
-        if not in_place:
-            return results
-        updated = dict(zip(op.updates, results, strict=True))
-        return [updated.get(index, tensor) for index, tensor in enumerate(self.inputs)]
-
-    @property
-    def _recorded(self) -> bool:
-        """Files give every expected tensor."""
-        files, outputs = self.case.output_files, self.case.outputs
-        needed = len(outputs or self.case.inputs) if outputs is not None else self._inferred_count
-        return bool(files) and all(files) and len(files) >= needed
-
-    @property
-    def _inferred_count(self) -> int:
-        if self.operator is None or not self.legal:
-            return 1
-        return len(rules.infer(self.operator, self.specs) or self.specs)
-
-    @cached_property
-    def legal(self) -> bool:
-        """The rules accept the parameters and the inputs, so the operator's methods apply."""
-        if self.operator is None:
-            return False
-        try:
-            rules.infer(self.operator, self.specs)
-        except (Refusal, Unsupported):
-            return False
-        return True
+    def _check_fits(self) -> None:
+        inputs, op = self._declared_specs, self.operator
+        specs = [*inputs, *(self.case.outputs or self._inferred or ())]
+        copies = self.case.ranks**2  # Each rank on the node makes every rank's inputs.
+        memory.check_fits(
+            self.context.device,
+            elements=copies * sum([spec.elements for spec in specs]),
+            nbytes=sum([spec.nbytes for spec in specs]),
+            working_bytes=op.working_bytes(inputs) if op else 0,
+        )
 
     def _inputs_of(self, rank: int) -> list[Tensor]:
-        stream = draws.Draws(self.context.settings.seed, self.case.case_id, rank)
-        made = {}
-        if self.operator and any(map(is_customized, self.declared)) and self.legal:
-            made = dict(self.operator.customize(self.declared, stream.fork("customize")))
+        stream = self._stream(rank)
+        made: Mapping[int, Tensor] = {}
+        if self.operator and any(map(is_customized, self._declared)):
+            made = self.operator.customize(self._declared, stream.fork("customize"))
         return [
             made[index]
             if index in made and is_customized(tensor)
             else self._plain(tensor, stream.fork(index))
-            for index, tensor in enumerate(self.declared)
+            for index, tensor in enumerate(self._declared)
         ]
+
+    def _stream(self, rank: int) -> draws.Draws:
+        return draws.Draws(self.context.settings.seed, self.case.case_id, rank)
 
     def _plain(self, tensor: Input, stream: draws.Draws) -> Tensor:
         if tensor.file:
@@ -150,3 +113,99 @@ class Oracle:
             return cast(torch.full(shape, float(tensor.fill is Fill.ONE)), dtype)
         draw = stream.normal if self.context.settings.input_dist == "normal" else stream.uniform
         return draw(shape, tensor.low, tensor.high, dtype)
+
+    # The reference
+
+    @property
+    def taught(self) -> Callable[[Sequence[Tensor]], list[Tensor]] | None:
+        function = plugins.REFERENCES.get(self.case.op)
+        if function is None:
+            return None
+        params = self.request.params
+        return lambda inputs: plugins.evaluate(function, inputs, params)
+
+    @property
+    def precision_type(self) -> PrecisionType:
+        return self.operator.precision_type if self.operator else PrecisionType.COMPUTE_FLOAT
+
+    @property
+    def reduction(self) -> int | None:
+        return self.operator.reduction(self._declared_specs) if self.operator else None
+
+    @property
+    def source(self) -> str:
+        """Names the generator and the reference, with their versions."""
+        parts = [self._origin]
+        if self.case.output_files:
+            parts.append("recorded outputs")
+        if function := plugins.REFERENCES.get(self.case.op):
+            parts.append(f"plugin {plugins.version(function)}")
+        return ", ".join(parts)
+
+    @property
+    def _origin(self) -> str:
+        maths = f"{self.case.op} v{self.operator.version}" if self.operator else "no operator"
+        return f"draws v{draws.VERSION}, {maths}"
+
+    def expected(self, outputs: Specs | None) -> list[Tensor]:
+        """The outputs; or, for a call without any, every input as it should be afterwards."""
+        files = self.case.output_files
+        count = None if outputs is None else len(outputs or self.specs)
+        recorded = {
+            index: self._recorded(index) for index, file in enumerate(files[:count]) if file
+        }
+        if recorded and len(recorded) == (count or len(files)):
+            return list(recorded.values())
+        computed = self._computed(outputs)
+        if count not in (None, len(computed)):
+            raise FarmError(f"the reference gives {len(computed)} tensors, and the row has {count}")
+        return [recorded.get(index, tensor) for index, tensor in enumerate(computed)]
+
+    def _recorded(self, index: int) -> Tensor:
+        """A reference that broadcast may have given its result more leading dimensions of 1."""
+        file = self.case.output_files[index]
+        assert file
+        tensor = atb_dump.load(self.context.locate(file))
+        if self._inferred and index < len(self._inferred):
+            while tensor.dim() > self._inferred[index].rank and len(tensor) == 1:
+                tensor = tensor.squeeze(0)
+        return tensor
+
+    def reconciled(self, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> Sequence[Tensor]:
+        """`expected`, but following `actual` where that made another legal choice."""
+        if self.operator and [a.shape for a in actual] == [g.shape for g in expected]:
+            return self.operator.reconcile(self.inputs, actual, expected)
+        return expected
+
+    def _computed(self, outputs: Specs | None) -> list[Tensor]:
+        if function := plugins.REFERENCES.get(self.case.op):
+            return plugins.evaluate(function, self.inputs, self.request.params)
+        if self.operator is None:
+            raise Unsupported(self._doubt)
+        op = self.operator.model_copy(update={"promoted": True})
+        if isinstance(op, Collective):
+            everyone = [self._inputs_of(rank) for rank in range(self.case.ranks)]
+            results = list(op.expect(everyone, self.context.rank))
+        elif op.pointwise and _alike_and_large(self.inputs):
+            results = _blockwise(op, self.inputs)
+        else:
+            results = list(op.compute(*self.inputs))
+        if outputs != ():
+            return results
+        updated = dict(zip(op.updates, results, strict=True))
+        return [updated.get(index, tensor) for index, tensor in enumerate(self.inputs)]
+
+
+def _alike_and_large(inputs: Sequence[Tensor]) -> bool:
+    return inputs[0].numel() > _BLOCK and all(x.shape == inputs[0].shape for x in inputs)
+
+
+def _blockwise(op: Operator, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Widened operands and temporaries then take no memory to speak of."""
+    blocks = list(zip(*(x.reshape(-1).split(_BLOCK) for x in inputs), strict=True))
+    results = [first.new_empty(inputs[0].shape) for first in op.compute(*blocks[0])]
+    targets = zip(*(result.view(-1).split(_BLOCK) for result in results), strict=True)
+    for block, parts in zip(blocks, targets, strict=True):
+        for part, values in zip(parts, op.compute(*block), strict=True):
+            part.copy_(values)
+    return results

@@ -1,0 +1,100 @@
+"""The `torch-npu` provider: torch_npu's fused operators, for the modes that they have."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from farm.cases.specs import DType
+from farm.devices.base import Device
+from farm.devices.npu import Npu
+from farm.errors import FarmError, Unsupported
+from farm.operators import activation, elementwise
+from farm.operators.normalization import Layer
+from farm.operators.rms_norm import RmsNorm
+from farm.operators.rotary import Rope
+from farm.providers.base import PROVIDERS
+from farm.providers.checked import Checked, CheckedProvider, Kernel
+
+
+class Fused(CheckedProvider):
+    def __init__(self, device: Device) -> None:
+        if not isinstance(device, Npu):
+            raise FarmError(f"provider torch-npu needs --device npu, not {device.kind}")
+        super().__init__(device)
+        self._torch_npu = device.extension
+
+    def kernel(self, call: Checked) -> Kernel:
+        op = call.request.op
+        if op not in _KERNELS:
+            raise Unsupported(f"provider torch-npu has no {op}")
+        kernel = _KERNELS[op](self._torch_npu, call.operator, call)
+        if kernel is None:
+            raise Unsupported(f"provider torch-npu lacks this mode of {op}")
+        return kernel
+
+
+def _activation(npu: Any, op: activation.Activation, call: Checked) -> Kernel | None:
+    match op.activation_type:
+        case activation.Mode.SWIGLU:
+            return lambda x: [npu.npu_swiglu(x, dim=-1)]
+        case activation.Mode.FAST_GELU | activation.Mode.FASTER_GELU:
+            return lambda x: [npu.npu_fast_gelu(x)]
+        case activation.Mode.GELU:
+            return lambda x: [npu.npu_gelu(x, approximate="none" if op.gelu_mode else "tanh")]
+    return None
+
+
+def _elewise(npu: Any, op: elementwise.Elewise, call: Checked) -> Kernel | None:
+    assert call.outputs
+    if op.elewise_type == elementwise.Mode.DYNAMIC_QUANT and call.outputs[0].dtype is DType.INT8:
+        return lambda x: npu.npu_dynamic_quant(x)
+    return None
+
+
+def _rms_norm(npu: Any, op: RmsNorm, call: Checked) -> Kernel | None:
+    if op.layer_type == Layer.NORM:
+        norm = op.norm_param
+        if norm.quant_type or norm.model_type or norm.precision_mode:
+            return None
+        if norm.rstd:
+            return lambda x, gamma: npu.npu_rms_norm(x, gamma, epsilon=norm.epsilon)
+        return lambda x, gamma: npu.npu_rms_norm(x, gamma.view(-1), epsilon=norm.epsilon)[:1]
+
+    layer = op.pre_norm_param if op.layer_type == Layer.PRE else op.post_norm_param
+
+    def add_and_norm(x: Tensor, residual: Tensor, gamma: Tensor) -> list[Tensor]:
+        y, _, total = npu.npu_add_rms_norm(x, residual, gamma.view(-1), epsilon=layer.epsilon)
+        return [y, total] if op.layer_type == Layer.PRE else [y]
+
+    return None if layer.quant_type or layer.has_bias else add_and_norm
+
+
+def _rope(npu: Any, op: Rope, call: Checked) -> Kernel | None:
+    q, _, table, *_ = call.feed.specs
+    tokens = q.shape[0] * (q.shape[1] if q.rank == 4 else 1)
+    size = table.shape[1]
+    if table.dtype is not q.dtype:
+        return None
+    # Rotating within each half of a head is rotating the halves of two heads of half the size.
+    head = (2, size // 2) if op.rotary_coeff == 4 else (1, size)
+    mode = "half" if op.rotary_coeff in (2, 4) else "interleave"
+
+    def rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, _: Tensor) -> list[Tensor]:
+        cos, sin = (values[:tokens].view(tokens, 1, *head) for values in (cos, sin))
+        return [
+            npu.npu_rotary_mul(x.view(tokens, -1, *head), cos, sin, rotary_mode=mode).view(x.shape)
+            for x in (q, k)
+        ]
+
+    return rotate
+
+
+_KERNELS: dict[str, Callable[[Any, Any, Checked], Kernel | None]] = {
+    "ActivationOperation": _activation,
+    "ElewiseOperation": _elewise,
+    "RmsNormOperation": _rms_norm,
+    "RopeOperation": _rope,
+}
+
+PROVIDERS.add("torch-npu", Fused)

@@ -1,0 +1,164 @@
+"""The `atb` provider: ATB's own library, through the `OperationTorch` class of its test build."""
+
+import hashlib
+import json
+import os
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from farm.cases.atb.status import Code
+from farm.cases.model import CaseFile
+from farm.cases.specs import DType, Format, TensorSpec
+from farm.devices.base import Device
+from farm.devices.npu import Npu
+from farm.errors import FarmError, describe
+from farm.operators.checks import Refusal
+from farm.operators.nz import from_nz
+from farm.providers.base import PROVIDERS, Call, Feed, Provider, Request, Specs
+from farm.providers.host_data import host_data
+from farm.tensors.dtypes import same_bits, torch_dtype
+
+_LIBRARY = "libatb_test_framework.so"
+_ORDERED = {"LCCL_DETERMINISTIC": "1", "HCCL_DETERMINISTIC": "true"}
+_HOST_SAMPLES = 21
+
+
+class Native(Provider):
+    native = True
+
+    def __init__(self, device: Device) -> None:
+        if not isinstance(device, Npu):
+            raise FarmError(f"provider atb needs --device npu, not {device.kind}")
+        super().__init__(device)
+        home = os.environ.get("ATB_HOME_PATH")
+        if not home:
+            raise FarmError("provider atb needs ATB_HOME_PATH; source ATB's set_env.sh")
+        self._library = Path(home, "lib", _LIBRARY)
+        if not self._library.is_file():
+            raise FarmError(f"{self._library} is missing; ATB's `testframework` build makes it")
+        device.runtime.config.allow_internal_format = True
+        try:
+            torch.classes.load_library(str(self._library))
+        except (OSError, RuntimeError) as error:
+            cause = describe(error.__cause__ or error)
+            raise FarmError(f"{self._library} does not load: {cause}") from error
+
+    def create(self, request: Request) -> Call:
+        if request.op in ("AllReduceOperation", "AllGatherOperation"):
+            os.environ.update(_ORDERED)
+        return _Call(self.device, request)
+
+    def versions(self) -> dict[str, str]:
+        """The kernels lie in the libraries beside the one that is loaded, so all are hashed."""
+        digest = hashlib.sha256()
+        for path in sorted(filter(Path.is_file, self._library.parent.glob("*.so"))):
+            digest.update(CaseFile.of(path.name, path).digest.encode())
+        return {"atb": digest.hexdigest()[:12]}
+
+
+class _Call(Call):
+    def __init__(self, device: Device, request: Request) -> None:
+        self._device = device
+        self._request = request
+        self._operation: Any = torch.classes.OperationTorch.OperationTorch(request.op)
+        self._staged = False
+        _answer(self._operation.set_param(request.params_json))
+
+    def infer(self, feed: Feed) -> Specs:
+        self._feed = feed
+        self.originals = list(feed.inputs)
+        if script := feed.script:
+            self.inputs = script.inputs
+            for method, arguments in script.calls:
+                getattr(self._operation, method)(*arguments)
+        else:
+            self.inputs = [self._placed(index) for index in range(len(feed.specs))]
+        answer = _answer(self._operation.infer_shape(self.inputs))
+        columns = (answer.get(key, ()) for key in ("dtype", "shape", "format"))
+        return tuple(
+            TensorSpec(DType.coded(dtype), tuple(shape), Format(memory_format))
+            for dtype, shape, memory_format in zip(*columns, strict=True)
+        )
+
+    def _placed(self, index: int) -> Tensor:
+        tensor, spec = self._feed.inputs[index], self._feed.specs[index]
+        is_weight = (self._request.op, index) == ("LinearOperation", 1)
+        if not (is_weight and spec.format is Format.FRACTAL_NZ and spec.rank == 4):
+            return self._device.put(tensor, spec.format)
+        # The host holds it in NZ order already, and the device would reorder that once more.
+        matrix = from_nz(tensor).squeeze(0).contiguous()
+        self.originals = [*self.originals[:1], matrix.view(spec.shape), *self.originals[2:]]
+        return self._device.put(matrix, spec.format).reshape(spec.shape)
+
+    def setup(self, outputs: Specs | None) -> None:
+        assert outputs is not None
+        request, feed = self._request, self._feed
+        if not feed.script and (data := host_data(request.op, request.params, feed.inputs)):
+            self._operation.set_varaintpack_param(json.dumps(data))
+        self._specs = outputs
+        self._outputs = self._blank_outputs()
+        self._set_up()
+
+    def _blank_outputs(self) -> list[Tensor]:
+        return [self._device.put(_zeros(spec), spec.format) for spec in self._specs]
+
+    def _set_up(self) -> float:
+        answer = _answer(self._operation.setup(self.inputs, self._outputs))
+        self._workspace = answer["workspace_size"]
+        return float(answer["setup_time"])
+
+    def stage(self) -> None:
+        if self._staged:
+            for placed, original in zip(self.inputs, self.originals, strict=True):
+                if not same_bits(original, self._device.fetch(placed)):
+                    placed.copy_(original)
+            self._outputs = self._blank_outputs()
+            self._set_up()
+        else:
+            self._aliases = self._feed.aliases(self._specs)
+        self._staged = True
+        for output, source in self._aliases.items():
+            self._outputs[output] = self.inputs[source]
+
+    def execute(self) -> Sequence[Tensor]:
+        self._execute()
+        return self._outputs
+
+    def _execute(self) -> dict[str, Any]:
+        return _answer(self._operation.execute_sync(self.inputs, self._outputs, self._workspace))
+
+    def launch(self) -> Sequence[Tensor]:
+        """Unlike `execute_sync`, this neither waits nor allocates. It hides its status."""
+        self._operation.execute_out(self.inputs, self._outputs)
+        return self._outputs
+
+    def host_times_us(self) -> dict[str, float]:
+        samples = [{"setup_time": self._set_up(), **self._execute()} for _ in range(_HOST_SAMPLES)]
+        return {
+            part: statistics.median(sample[f"{part}_time"] for sample in samples)
+            for part in ("setup", "execute", "sync")
+        }
+
+
+def _zeros(spec: TensorSpec) -> Tensor:
+    """Made as bytes, since torch cannot fill every dtype."""
+    blank = torch.empty(spec.shape, dtype=torch_dtype(spec.dtype))
+    blank.untyped_storage().fill_(0)
+    return blank
+
+
+def _answer(text: str) -> dict[str, Any]:
+    answer: dict[str, Any] = json.loads(text)
+    if status := answer["result"]:
+        if status not in list(Code):
+            raise RuntimeError(f"the library returned the unknown status {status}")
+        raise Refusal(Code(status), "")
+    return answer
+
+
+PROVIDERS.add("atb", Native)
