@@ -46,9 +46,24 @@ class Change:
     group: str
     suspects: tuple[str, ...]
     """What differed from the run before."""
+    good_since: datetime
+    """When the results that show what was normal begin."""
     closed_at: datetime | None = None
     note: str | None = None
 
     @property
     def is_open(self) -> bool:
         return self.state is ChangeState.OPEN
+
+    def __str__(self) -> str:
+        return movement(self.before, self.after, self.unit)
+
+
+def movement(before: float | str | None, after: float | str | None, unit: str | None) -> str:
+    """As in `120 -> 150 us (+25.0%)`."""
+    if not (isinstance(before, int | float) and isinstance(after, int | float)):
+        return f"{before or 'absent'} -> {after or 'absent'}"
+    if unit == "error_ratio":
+        return f"error ratio {before:.3g} -> {after:.3g}"
+    old, new = (f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" for value in (before, after))
+    return f"{old} -> {new} {unit} ({after / before - 1:+.1%})"

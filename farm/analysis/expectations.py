@@ -11,7 +11,7 @@ import numpy as np
 from farm.analysis.columns import Ints
 from farm.analysis.detectors.outlook import RECENT, outlook
 from farm.analysis.history import History, Series
-from farm.analysis.timings import expected_noise
+from farm.analysis.timings import timings_of
 from farm.outcome import Status
 from farm.store.layout import Store
 from farm.store.runs import Run
@@ -47,8 +47,8 @@ class Expectations:
 
         lines = history.latency
         rows = lines.rows[lines.last_points]
-        noise = expected_noise(history)
-        limits = outlook(np.log(lines.values), lines.offsets[:-1], lines.offsets[1:], noise).limit
+        latencies, offsets, noise, _ = timings_of(history)
+        limits = outlook(np.log(latencies), offsets[:-1], offsets[1:], noise).limit
         expectations._limits.update(zip(keys(rows, *_LIKE), limits.tolist(), strict=True))
         rows = np.sort(rows)
         cases = keys(rows, "case_id", "target_soc")

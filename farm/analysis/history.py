@@ -1,6 +1,6 @@
 """Many runs as arrays: one line of points for each thing that can be compared with itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +19,10 @@ from farm.store.schema import KEY
 
 STATUSES = tuple(Status)
 """A status line's values are places in this."""
+
+
+def ranks(statuses: Iterable[Status]) -> list[int]:
+    return [STATUSES.index(status) for status in statuses]
 
 
 class Series(NamedTuple):
@@ -62,8 +66,8 @@ class History:
 
     @cached_property
     def status(self) -> Lines:
-        ranks = self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
-        return self.lines(ranks, np.ones(len(ranks), bool))
+        values = self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
+        return self.lines(values, np.ones(len(values), bool))
 
     @cached_property
     def error(self) -> Lines:

@@ -12,12 +12,18 @@ PLAIN_SLOWDOWN = 0.65
 CARD_DIFFERENCE = 0.1
 """By which two cards must disagree on a case for the slower one to be named."""
 
-DEVICE_NOISE = 0.02
-HOST_NOISE = 0.12
+NOISE = {"npu": 0.02, "cuda": 0.02, "cpu": 0.12}
 """How much a latency is taken to move from run to run, until its history shows otherwise.
 
 A CPU shares its cores, caches and memory bus with whatever else runs; a card is ours alone.
 """
+
+DIFF_DEVIATIONS = 2.5
+"""By how much of that noise the latencies of just two runs must differ."""
+
+DRAG_CASES = 3
+MOST_DRAG = 1.75
+"""When that many cases on a CPU are slower together, by less than this, the host was busy."""
 
 ERROR_RISE = 0.25
 """Of the earlier `error_ratio`."""
@@ -33,5 +39,5 @@ LAPSE_TIME = timedelta(days=14)
 LAPSE_RUNS = 10
 """A regression lapses when its case has gone unmeasured for both."""
 
-START_DRIFT = 10
-"""Runs. Later results can move the start of a latency change back by this much."""
+GOOD_POINTS = 10
+"""How many results from before a change it takes to show what was normal."""

@@ -18,9 +18,9 @@ from farm.analysis.detectors import latency
 from farm.analysis.detectors.exact import detect_cycles, detect_errors, errors_differ
 from farm.analysis.detectors.findings import Finding
 from farm.analysis.detectors.status import detect_failures, fold_flapping
-from farm.analysis.history import STATUSES, History
+from farm.analysis.history import STATUSES, History, ranks
 from farm.analysis.suspects import Suspects, groups
-from farm.analysis.timings import expected_noise, first_measurements
+from farm.analysis.timings import timings_of
 from farm.outcome import BLAMED, TESTED
 from farm.store import acceptances
 from farm.store.acceptances import Acceptance
@@ -28,7 +28,9 @@ from farm.store.layout import Store
 from farm.store.reading import runs_of
 from farm.store.runs import Run, State
 
-_TESTED, _BLAMED = ([STATUSES.index(status) for status in of] for of in (TESTED, BLAMED))
+_TESTED, _BLAMED = ranks(TESTED), ranks(BLAMED)
+_SUBJECT = ("track", "kind", "unit", "soc", "target_soc", "provider")
+"""What, besides its case, an acceptance is of."""
 
 
 class _Found(NamedTuple):
@@ -41,8 +43,11 @@ class _Found(NamedTuple):
 
 
 def changes_on(store: Store, track: str) -> list[Change]:
-    history = History(store, searched(store, runs_of(store, track)))
-    return find_changes(history, acceptances.read(store))
+    return find_changes(history_of(store, track), acceptances.read(store))
+
+
+def history_of(store: Store, track: str) -> History:
+    return History(store, searched(store, runs_of(store, track)))
 
 
 def searched(store: Store, runs: Iterable[Run]) -> list[Run]:
@@ -81,19 +86,28 @@ def find_changes(history: History, accepted: Iterable[Acceptance] = ()) -> list[
     return changes
 
 
-def accept(store: Store, changes: Iterable[Change], note: str) -> None:
-    """Closes these regressions. Any that start later are new ones."""
-    runs = store.runs()
-    records = []
-    for change in changes:
-        times = [run.started_at for run in runs if run.track == change.track]
-        since = change.started_at
-        if change.unit == "us":
-            since = [time for time in times if time <= since][-policy.START_DRIFT :][0]
-        level = None if isinstance(change.after, str) else change.after
-        fields = {"since": since, "until": times[-1], "level": level, "note": note}
-        records.append(Acceptance(**vars(change) | fields, accepted_at=datetime.now(timezone.utc)))
+def accept(store: Store, changes: Sequence[Change], note: str) -> list[Change]:
+    """Closes these regressions, and returns them closed. Any that start later are new ones."""
+    latest = {run.track: run.started_at for run in store.runs()}
+    records = [
+        Acceptance(
+            **{name: getattr(change, name) for name in (*_SUBJECT, "case_id")},
+            # Later results can move the start of a slowdown back.
+            since=change.good_since if change.unit == "us" else change.started_at,
+            until=latest[change.track],
+            level=None if isinstance(change.after, str) else change.after,
+            note=note,
+            accepted_at=datetime.now(timezone.utc),
+        )
+        for change in changes
+    ]
     acceptances.add(store, records)
+    return list(map(_accepted, changes, records))
+
+
+def _accepted(change: Change, acceptance: Acceptance) -> Change:
+    note, closed_at = acceptance.note, acceptance.accepted_at
+    return replace(change, state=ChangeState.ACCEPTED, note=note, closed_at=closed_at)
 
 
 def _statuses(history: History) -> Iterator[_Found]:
@@ -101,9 +115,9 @@ def _statuses(history: History) -> Iterator[_Found]:
     for line in lines.varying():
         span = lines.span(line)
         tested = np.isin(lines.values[span], _TESTED)
-        rows, ranks = lines.rows[span][tested], lines.values[span][tested]
-        for finding in detect_failures(np.isin(ranks, _BLAMED).tolist(), _retried(history, rows)):
-            yield _Found(ChangeKind.STATUS, None, finding, rows, ranks)
+        rows, values = lines.rows[span][tested], lines.values[span][tested]
+        for finding in detect_failures(np.isin(values, _BLAMED).tolist(), _retried(history, rows)):
+            yield _Found(ChangeKind.STATUS, None, finding, rows, values)
 
 
 def _errors(history: History) -> Iterator[_Found]:
@@ -118,8 +132,7 @@ def _errors(history: History) -> Iterator[_Found]:
 
 def _latencies(history: History) -> Iterator[_Found]:
     lines = history.latency
-    context = expected_noise(history), first_measurements(history)
-    for line, findings in latency.detect(lines.values, lines.offsets, *context):
+    for line, findings in latency.detect(*timings_of(history)):
         span = lines.span(line)
         for finding in findings:
             yield _Found(ChangeKind.LATENCY, "us", finding, lines.rows[span], lines.values[span])
@@ -147,6 +160,7 @@ def _change(history: History, found: _Found, group: str, suspects: Suspects) -> 
     kind, unit, finding, rows, values = found
     row = int(rows[finding.at])
     run = history.runs[history.run_of[row]]
+    good_row = rows[max(finding.at - policy.GOOD_POINTS, 0)]
     state, closed_at = ChangeState.OPEN, None
     if finding.flaky:
         state = ChangeState.FLAKY
@@ -177,6 +191,7 @@ def _change(history: History, found: _Found, group: str, suspects: Suspects) -> 
         evidence=finding.evidence,
         group=group,
         suspects=suspects.between(int(rows[finding.at - 1]), row),
+        good_since=history.runs[history.run_of[good_row]].started_at,
         closed_at=closed_at,
     )
 
@@ -191,8 +206,7 @@ def _settle(
     """A regression that has not recovered may still be closed."""
     for acceptance in reversed(accepted):
         if _covers(acceptance, change):
-            note, closed_at = acceptance.note, acceptance.accepted_at
-            return replace(change, state=ChangeState.ACCEPTED, note=note, closed_at=closed_at)
+            return _accepted(change, acceptance)
     known = history.columns.text("known_failure", last_row)
     if known and change.kind is not ChangeKind.LATENCY:
         return replace(change, state=ChangeState.ACCEPTED, note=f"known failure: {known}")
@@ -202,8 +216,7 @@ def _settle(
 
 
 def _covers(acceptance: Acceptance, change: Change) -> bool:
-    same = ("track", "kind", "unit", "soc", "target_soc", "provider")
-    if any(getattr(acceptance, name) != getattr(change, name) for name in same):
+    if any(getattr(acceptance, name) != getattr(change, name) for name in _SUBJECT):
         return False
     if acceptance.level is not None and not isinstance(change.after, str):
         slack = (

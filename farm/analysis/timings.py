@@ -1,27 +1,63 @@
-"""What the latency detector needs to know of a history beyond its latencies."""
+"""A history's latencies as the detectors take them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from farm.analysis import policy
-from farm.analysis.columns import Floats
+from farm.analysis.columns import Floats, Ints
 from farm.analysis.history import History
 
 _DEVIATIONS_IN_QUARTILE_RANGE = 1.35
-_NOISE = {"cpu": policy.HOST_NOISE, "cuda": policy.DEVICE_NOISE, "npu": policy.DEVICE_NOISE}
 
 
-def expected_noise(history: History) -> Floats:
-    """For each latency line: what its kind of device, or the spread of its samples, suggests."""
+class Timings(NamedTuple):
+    latencies: Floats
+    offsets: Ints
+    expected_noise: Floats
+    """For each line: what its kind of device, or the spread of its samples, suggests."""
+    first_measurements: Floats
+    """For each point: its first measurement if it was measured twice, else NaN."""
+
+
+def timings_of(history: History) -> Timings:
+    lines = history.latency
+    drag = _drag(history)
+    firsts = history.columns.numbers("first_latency_us")[lines.rows]
+    return Timings(lines.values / drag, lines.offsets, _expected_noise(history), firsts / drag)
+
+
+def _expected_noise(history: History) -> Floats:
     lines = history.latency
     if not len(lines):
         return np.empty(0)
     spreads = history.columns.numbers("latency_spread_us")[lines.rows] / lines.values
-    spreads = np.minimum(np.nan_to_num(spreads / _DEVIATIONS_IN_QUARTILE_RANGE), policy.HOST_NOISE)
+    spreads = np.nan_to_num(spreads / _DEVIATIONS_IN_QUARTILE_RANGE)
+    spreads = np.minimum(spreads, max(policy.NOISE.values()))
     mean = np.add.reduceat(spreads, lines.offsets[:-1]) / np.diff(lines.offsets)
-    of_device = history.columns.mapped("device", _NOISE)[lines.rows[lines.last_points]]
+    of_device = history.columns.mapped("device", policy.NOISE)[lines.rows[lines.last_points]]
     return np.asarray(np.maximum(mean, of_device))
 
 
-def first_measurements(history: History) -> Floats:
-    """For each latency point: its first measurement if it was measured twice, else NaN."""
-    return history.columns.numbers("first_latency_us")[history.latency.rows]
+def _drag(history: History) -> Floats:
+    """For each point: how much slower than usual its whole run was, if that ran on a CPU.
+
+    A busy host slows every case, and a second measurement with them. A card is ours alone, so
+    there a run that is slower throughout is a regression.
+    """
+    lines = history.latency
+    drag = np.ones(len(lines.values))
+    points = np.flatnonzero(history.columns.mapped("device", {"cpu": 1})[lines.rows])
+    if len(points):
+        usual, _ = _quantile_among(lines.line_of(points), lines.values[points], 1 / 4)
+        shared, cases = _quantile_among(lines.runs[points], lines.values[points] / usual, 1 / 3)
+        plausible = (cases >= policy.DRAG_CASES) & (shared > 1) & (shared < policy.MOST_DRAG)
+        drag[points] = np.where(plausible, shared, 1)
+    return drag
+
+
+def _quantile_among(groups: Ints, values: Floats, share: float) -> tuple[Floats, Ints]:
+    """For each value: the value at or below that share of its group, and the group's size."""
+    sizes = np.bincount(groups)
+    places = np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(int)
+    return values[np.lexsort((values, groups))][places[groups]], sizes[groups]

@@ -1,17 +1,19 @@
 """Latency, error and pass rate over time, for one case or for many, with their changes marked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from farm.analysis.changes import Change, ChangeKind, ChangeState
-from farm.analysis.columns import Bools, Floats, Ints
-from farm.analysis.history import STATUSES, History
+from farm.analysis.changes import Change, ChangeState
+from farm.analysis.columns import Floats, Ints
+from farm.analysis.history import STATUSES, History, ranks
 from farm.analysis.lines import Lines
+from farm.analysis.naming import case_ids, is_op
 from farm.outcome import TESTED, Status
 from farm.registry import unknown
 
@@ -76,14 +78,10 @@ class Trends:
             for naming in self._history.names(row)
             if op is None or is_op(naming.op, op)
         ]
-        found = [id_ for id_, name in known if case in (id_, name)] or [
-            id_
-            for id_, name in known
-            if name.lower() == case.lower() or (len(case) >= 6 and id_.startswith(case))
-        ]
+        found = case_ids(case, known)
         if not found:
             raise unknown("case", case, sorted({name for _, name in known}))
-        return list(dict.fromkeys(found))
+        return found
 
     def of_case(self, case_id: str) -> list[CasePoint]:
         """Oldest first within each of its series."""
@@ -97,7 +95,9 @@ class Trends:
         marks = defaultdict(list)
         for change in self._changes[series.case_id]:
             if (change.soc, change.target_soc, change.provider) == series[1:]:
-                marks[change.run_id].append(_mark(change))
+                marks[change.run_id].append(
+                    "flaky" if change.state is ChangeState.FLAKY else str(change)
+                )
         for row, rank in zip(rows, history.status.values[span].tolist(), strict=True):
             index = int(history.run_of[row])
             run = history.runs[index]
@@ -128,74 +128,60 @@ class Trends:
 
     def of_suite(self, op: str | None = None) -> list[SuitePoint]:
         """One point for each run, SoC and provider, oldest first."""
-        history, status = self._history, self._history.status
-        setups = history.columns.combined("soc", "target_soc", "provider")
-        width = int(setups.max(initial=0)) + 1
-        size, chosen = width * len(history.runs), self._rows_of(op)
+        if op is None:
+            everything = np.zeros(len(self._series_rows), np.int64)
+            return self._summed(everything, lambda _: 0)[0]
+        found = [points for name, points in self.by_operator().items() if is_op(name, op)]
+        if not found:
+            raise unknown("operator", op, sorted(set(self._ops)))
+        return [point for points in found for point in points]
 
-        def total(lines: Lines, weights: Floats | Bools | None = None) -> Floats:
-            slots = lines.runs * width + setups[lines.rows]
-            return np.bincount(
-                slots, chosen[lines.rows] * (1.0 if weights is None else weights), size
-            )
+    def by_operator(self) -> dict[str, list[SuitePoint]]:
+        parts = {op: part for part, op in enumerate(sorted(set(self._ops)))}
+        of_series = np.array([parts[op] for op in self._ops], np.int64)
+        points = self._summed(of_series, lambda change: parts[change.op])
+        return {op: points[part] for op, part in parts.items()}
 
-        def geomean(lines: Lines, values: Floats) -> list[float | None]:
-            pairs = zip(total(lines, np.log(values)), total(lines), strict=True)
-            return [float(np.exp(logs / count)) if count else None for logs, count in pairs]
-
-        def index(lines: Lines) -> list[float | None]:
-            first = np.repeat(lines.values[lines.offsets[:-1]], np.diff(lines.offsets))
-            return geomean(lines, lines.values / first)
-
-        by_provider = history.columns.mapped("judged_by", {"rules": 1})[status.rows] == 0
-        tested = total(
-            status, by_provider & np.isin(status.values, list(map(STATUSES.index, TESTED)))
-        )
-        passed = total(status, by_provider & (status.values == STATUSES.index(Status.PASSED)))
-        cases, latency = total(status), geomean(history.latency, history.latency.values)
-        latency_index, cycles_index = index(history.latency), index(history.cycles)
-        worst, kept = np.full(size, np.nan), chosen[history.error.rows]
-        slots = history.error.runs * width + setups[history.error.rows]
-        np.fmax.at(worst, slots[kept], history.error.values[kept])
-        example = np.zeros(width, np.int64)
-        example[setups[self._series_rows]] = self._series_rows
+    def _summed(
+        self, part_of_series: Ints, part_of: Callable[[Change], int]
+    ) -> dict[int, list[SuitePoint]]:
+        """The points of each part of the suite."""
+        history = self._history
+        setups = (history.series(row)[1:] for row in self._series_rows.tolist())
+        keys = list(zip(part_of_series.tolist(), setups, strict=True))
+        groups = sorted(set(keys))
+        places = {key: place for place, key in enumerate(groups)}
+        group_of = np.zeros(history.series_of.max(initial=0) + 1, np.int64)
+        group_of[history.series_of[self._series_rows]] = [places[key] for key in keys]
+        sums = _sums(history, group_of, len(groups))
         moves = Counter(
-            (c.run_id, c.soc, c.target_soc, c.provider, c.state is ChangeState.IMPROVEMENT)
+            (
+                c.run_id,
+                part_of(c),
+                (c.soc, c.target_soc, c.provider),
+                c.state is ChangeState.IMPROVEMENT,
+            )
             for changes in self._changes.values()
             for c in changes
-            if op is None or is_op(c.op, op)
         )
-        points = []
-        for slot in np.flatnonzero(cases).tolist():
-            run, setup = history.runs[slot // width], history.series(example[slot % width])[1:]
-            points.append(
+        points = defaultdict(list)
+        for slot in np.flatnonzero(sums["cases"]).tolist():
+            run, (part, setup) = history.runs[slot // len(groups)], groups[slot % len(groups)]
+            figures: dict[str, Any] = {
+                name: None if np.isnan(of[slot]) else of[slot].item() for name, of in sums.items()
+            }
+            worse, better = (moves[run.run_id, part, setup, good] for good in (False, True))
+            points[part].append(
                 SuitePoint(
-                    run.run_id,
-                    run.started_at,
-                    *setup,
-                    cases=int(cases[slot]),
-                    passed=int(passed[slot]),
-                    tested=int(tested[slot]),
-                    pass_rate=float(passed[slot] / tested[slot]) if tested[slot] else None,
-                    latency_us=latency[slot],
-                    latency_index=latency_index[slot],
-                    cycles_index=cycles_index[slot],
-                    error_ratio=None if np.isnan(worst[slot]) else float(worst[slot]),
-                    worse=moves[(run.run_id, *setup, False)],
-                    better=moves[(run.run_id, *setup, True)],
+                    run.run_id, run.started_at, *setup, **figures, worse=worse, better=better
                 )
             )
         return points
 
-    def _rows_of(self, op: str | None) -> Bools:
-        history = self._history
-        if op is None:
-            return np.ones(len(history.run_of), bool)
-        ops = [history.names(row)[0].op for row in self._series_rows.tolist()]
-        wanted = self._series_rows[[is_op(each, op) for each in ops]]
-        if not len(wanted):
-            raise unknown("operator", op, sorted(set(ops)))
-        return np.isin(history.series_of, history.series_of[wanted])
+    @cached_property
+    def _ops(self) -> list[str]:
+        """Of each series."""
+        return [self._history.names(row)[0].op for row in self._series_rows.tolist()]
 
     @cached_property
     def _series_rows(self) -> Ints:
@@ -216,17 +202,37 @@ class Trends:
         return [(lines, history.series_of[lines.rows[lines.last_points]]) for lines in measures]
 
 
-def is_op(op: str, typed: str) -> bool:
-    """Users may leave out `Operation`, and ignore case."""
-    return op.lower().removesuffix("operation") == typed.lower().removesuffix("operation")
+def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray]:
+    """A SuitePoint's figures, for each run and within it each group of series. NaN is none."""
+    size = groups * len(history.runs)
 
+    def slots(lines: Lines) -> Ints:
+        return lines.runs * groups + group_of[history.series_of[lines.rows]]
 
-def _mark(change: Change) -> str:
-    if change.state is ChangeState.FLAKY:
-        return f"{change.kind} flaky"
-    if change.kind is ChangeKind.LATENCY:
-        size = float(change.after) / float(change.before) - 1
-        return f"{'cycles' if change.unit == 'cycles' else 'latency'} {size:+.1%}"
-    if change.kind is ChangeKind.PRECISION:
-        return f"error {change.before:.3g} -> {change.after:.3g}"
-    return f"{change.before} -> {change.after}"
+    def geomean(lines: Lines, values: Floats) -> Floats:
+        at = slots(lines)
+        return np.exp(np.bincount(at, np.log(values), size) / np.bincount(at, minlength=size))
+
+    def index(lines: Lines) -> Floats:
+        first = np.repeat(lines.values[lines.offsets[:-1]], np.diff(lines.offsets))
+        return geomean(lines, lines.values / first)
+
+    status = history.status
+    judged = history.columns.mapped("judged_by", {"rules": 1})[status.rows] == 0
+    passed, tested = (
+        np.bincount(slots(status)[judged & np.isin(status.values, ranks(of))], minlength=size)
+        for of in ([Status.PASSED], TESTED)
+    )
+    worst = np.full(size, np.nan)
+    np.fmax.at(worst, slots(history.error), history.error.values)
+    with np.errstate(invalid="ignore"):
+        return {
+            "cases": np.bincount(slots(status), minlength=size),
+            "passed": passed,
+            "tested": tested,
+            "pass_rate": passed / tested,
+            "latency_us": geomean(history.latency, history.latency.values),
+            "latency_index": index(history.latency),
+            "cycles_index": index(history.cycles),
+            "error_ratio": worst,
+        }

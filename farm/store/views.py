@@ -31,6 +31,8 @@ _SEALED_OFF = {
 _READING = ("SELECT", "EXPLAIN", "MULTI")
 """Kinds of statement. PIVOT counts as several."""
 
+_OF_A_SCAN = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowException, OSError)
+
 _TEXT, _TIME = pa.string(), SCHEMA.field("started_at").type
 _TEXTS = pa.map_(_TEXT, _TEXT)
 _RUNS = pa.schema(
@@ -69,7 +71,9 @@ def query(store: Store, sql: str) -> Answer:
     runs = store.runs()
     try:
         return _answer(connect(store, runs), sql)
-    except _ScanFailed:
+    except FarmError as error:
+        if not isinstance(error.__cause__, _OF_A_SCAN):
+            raise
         # Damage inside a file shows only once it is scanned, and the error does not name the file.
         whole = read_each(runs, lambda run: len(read_columns(store, run, SCHEMA.names)))
         return _answer(connect(store, [run for run, _ in whole]), sql)
@@ -93,23 +97,18 @@ def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyC
     return db
 
 
-class _ScanFailed(FarmError):
-    pass
-
-
 def _answer(db: duckdb.DuckDBPyConnection, sql: str) -> Answer:
     with db:
         try:
             statements = db.extract_statements(sql)
             if len(statements) != 1 or statements[0].type.name not in _READING:
                 raise FarmError("give one statement that only reads, such as SELECT or DESCRIBE")
-            table = db.execute(sql).to_arrow_table()
+            table = db.sql(sql).to_arrow_table()
             columns = _told_apart(table.column_names)
             records = table.rename_columns(columns).to_pylist(maps_as_pydicts="strict")
             return Answer(columns, records)
         except (duckdb.Error, pa.ArrowException, OSError, OverflowError, ValueError) as error:
-            refusal = _ScanFailed if "arrow_scan" in str(error) else FarmError
-            raise refusal(str(error).strip()) from error
+            raise FarmError(str(error).strip()) from error
 
 
 def _told_apart(names: list[str]) -> list[str]:

@@ -104,4 +104,4 @@ def records(store, *command, status=None):
     """What a command prints as JSON. `status` is the exit status that it must have."""
     done = invoke(*command, "--results", store.root, "--format", "json")
     assert done.exit_code in ((0, 1) if status is None else (status,)), done.output
-    return json.loads(done.stdout)
+    return json.loads(done.stdout or "null")

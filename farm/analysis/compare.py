@@ -1,0 +1,171 @@
+"""Two SoCs side by side, on the latest result of each case."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import geometric_mean
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from farm.analysis import policy
+from farm.analysis.latest import COLUMNS, latest_by
+from farm.analysis.naming import is_soc
+from farm.errors import FarmError
+from farm.outcome import TESTED, Status
+from farm.socs import Soc
+from farm.store.layout import Store
+from farm.store.reading import read_each, read_results
+from farm.store.runs import Run
+from farm.store.schema import SCHEMA, Record
+
+_TESTED = pc.field("status").isin([status.value for status in TESTED])
+_SUFFIX = re.compile(
+    rf"[ _-]?(ascend)?({'|'.join(soc.removeprefix('Ascend') for soc in Soc)})$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    case_name: str
+    right_case_name: str
+    op: str
+    dtype: str | None
+    provider: str
+    case_id: str
+    right_case_id: str
+    paired_by: str
+    """`case_id` or `name`."""
+    left_status: str
+    right_status: str
+    left_latency_us: float | None
+    right_latency_us: float | None
+    speedup: float | None
+    """Left over right, where both passed and were timed by one method."""
+    left_error_ratio: float | None
+    right_error_ratio: float | None
+    error_difference: float | None
+    """Right less left, where both were measured alike."""
+
+
+@dataclass(frozen=True)
+class Mean:
+    name: str
+    pairs: int
+    """Those that have a speedup."""
+    geomean_speedup: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    left: str
+    right: str
+    paired: int
+    only_left: int
+    only_right: int
+    ambiguous: list[str]
+    """Names that would pair in more than one way. They count as unpaired."""
+    geomean_speedup: float | None
+    by_op: list[Mean]
+    by_dtype: list[Mean]
+    one_sided: list[Pair]
+    """Passing on one side only."""
+    pairs: list[Pair]
+
+
+def recent_results(store: Store, runs: Sequence[Run], socs: Sequence[str]) -> pa.Table:
+    """What `compare` needs: each SoC's latest run, and the runs shortly before it."""
+    latest: dict[str, Run] = {}
+    tables = [SCHEMA.empty_table().select(COLUMNS)]
+    for run, outline in read_each(runs[::-1], lambda r: read_results(store, r, ["soc", "status"])):
+        held = outline.filter(_TESTED)["soc"].unique().to_pylist()
+        for soc in held:
+            latest.setdefault(soc, run)
+        recent = [s for s in held if latest[s].started_at - run.started_at <= policy.LAPSE_TIME]
+        if wanted := [soc for soc in recent if any(is_soc(soc, typed) for typed in socs)]:
+            for _, table in read_each([run], lambda run: read_results(store, run, COLUMNS)):
+                tables.append(table.filter(pc.field("soc").isin(wanted)))
+    if missing := [typed for typed in socs if not any(is_soc(soc, typed) for soc in latest)]:
+        others = ", ".join(sorted(latest)) or "none"
+        raise FarmError(f"nothing on this track ran on {missing[0]}; its SoCs are {others}")
+    return pa.concat_tables(tables)
+
+
+def compare(results: pa.Table, left: str, right: str) -> Comparison:
+    """`results` has `COLUMNS`. A side is the hardware that ran, so a CPU stands in for no SoC."""
+    lefts, rights = (
+        latest_by(results.filter(_TESTED & (pc.field("soc") == soc)), ["case_id", "provider"])
+        for soc in (left, right)
+    )
+    pairs = [_pair(row, rights[case], "case_id") for case, row in lefts.items() if case in rights]
+    ambiguous = []
+    for ones, others in _namesakes(
+        [row for case, row in lefts.items() if case not in rights],
+        [row for case, row in rights.items() if case not in lefts],
+    ):
+        if len(ones) == len(others) == 1:
+            pairs.append(_pair(ones[0], others[0], "name"))
+        else:
+            ambiguous.append(ones[0]["case_name"])
+    speedups = [pair.speedup for pair in pairs if pair.speedup]
+    return Comparison(
+        left,
+        right,
+        paired=len(pairs),
+        only_left=len(lefts) - len(pairs),
+        only_right=len(rights) - len(pairs),
+        ambiguous=ambiguous,
+        geomean_speedup=geometric_mean(speedups) if speedups else None,
+        by_op=_means(pairs, "op"),
+        by_dtype=_means(pairs, "dtype"),
+        one_sided=[p for p in pairs if [p.left_status, p.right_status].count(Status.PASSED) == 1],
+        pairs=pairs,
+    )
+
+
+def _namesakes(*sides: Sequence[Record]) -> Iterator[tuple[list[Record], list[Record]]]:
+    """Rows of one operator and file whose names differ only by a SoC's suffix."""
+    groups: dict[tuple[str, ...], tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
+    for side, rows in enumerate(sides):
+        for row in rows:
+            file = PurePath(row["source_file"] or "").name
+            stem = _SUFFIX.sub("", row["case_name"])
+            groups[row["provider"], row["op"], file, stem][side].append(row)
+    for ones, others in groups.values():
+        if ones and others and len({row["case_name"] for row in ones + others}) > 1:
+            yield ones, others
+
+
+def _pair(left: Record, right: Record, paired_by: str) -> Pair:
+    def alike(measure: str, method: str) -> bool:
+        return None not in (left[measure], right[measure]) and left[method] == right[method]
+
+    timed, measured = alike("latency_us", "timing_method"), alike("error_ratio", "error_basis")
+    return Pair(
+        case_name=left["case_name"],
+        right_case_name=right["case_name"],
+        op=left["op"],
+        dtype=left["dtype"],
+        provider=left["provider"],
+        case_id=left["case_id"],
+        right_case_id=right["case_id"],
+        paired_by=paired_by,
+        left_status=left["status"],
+        right_status=right["status"],
+        left_latency_us=left["latency_us"],
+        right_latency_us=right["latency_us"],
+        speedup=left["latency_us"] / right["latency_us"] if timed else None,
+        left_error_ratio=left["error_ratio"],
+        right_error_ratio=right["error_ratio"],
+        error_difference=right["error_ratio"] - left["error_ratio"] if measured else None,
+    )
+
+
+def _means(pairs: Sequence[Pair], by: str) -> list[Mean]:
+    groups = defaultdict(list)
+    for pair in pairs:
+        if pair.speedup and (name := getattr(pair, by)):
+            groups[name].append(pair.speedup)
+    return [Mean(name, len(of), geometric_mean(of)) for name, of in sorted(groups.items())]

@@ -1,0 +1,59 @@
+"""`farm diff`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from farm.analysis.changes import movement
+from farm.cli.group import Exit, main
+from farm.cli.options import format_option, store_option, track_option
+from farm.cli.output import print_records, print_table
+
+if TYPE_CHECKING:
+    from farm.store.layout import Store
+
+
+@main.command()
+@click.argument("first", metavar="[A]", default="previous")
+@click.argument("second", metavar="[B]", default="latest")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0),
+    metavar="PERCENT",
+    help="By how much a latency must move.  [default: 5, or 30 on a CPU]",
+)
+@track_option
+@store_option
+@format_option
+def diff(
+    first: str, second: str, threshold: float | None, track: str, store: "Store", output_format: str
+) -> None:
+    """List the cases that differ from run A to run B. Exits 1 if one got worse.
+
+    A run is an id, `latest` or `previous`; `latest@TRACK` takes it from another track.
+
+    \b
+    Examples:
+      farm diff previous latest
+      farm diff latest@nightly latest@my-branch --format json
+    """
+    from farm.analysis import diff
+
+    runs = [
+        store.find(name, other or track)
+        for name, _, other in (text.partition("@") for text in (first, second))
+    ]
+    found = diff.diff(store, runs[0], runs[1], None if threshold is None else threshold / 100)
+    if output_format != "table":
+        fields = list(diff.Difference.__dataclass_fields__)
+        print_records([vars(each) for each in found], output_format, fields)
+    elif found:
+        rows = [
+            vars(each) | {"how": movement(each.before, each.after, each.unit)} for each in found
+        ]
+        print_table(rows, ["change", "case_name", "op", "soc", "how"])
+    counts = Counter(each.change.replace("_", " ") for each in found)
+    totals = ", ".join(f"{count:,} {change}" for change, count in counts.items())
+    click.echo(f"{runs[0].run_id} to {runs[1].run_id}: {totals or 'no difference'}", err=True)
+    raise click.exceptions.Exit(Exit.FOUND if any(each.worse for each in found) else Exit.GOOD)

@@ -1,0 +1,123 @@
+"""`farm regressions` and `farm accept`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from farm.analysis.changes import Change, ChangeKind, ChangeState
+from farm.analysis.naming import case_ids, is_op, is_soc
+from farm.cli.group import Exit, main
+from farm.cli.options import format_option, store_option, track_option
+from farm.cli.output import print_records, print_table
+from farm.errors import FarmError
+
+if TYPE_CHECKING:
+    from farm.store.layout import Store
+
+_FIELDS = list(Change.__dataclass_fields__)
+
+
+def _filters(command: Callable[..., None]) -> Callable[..., None]:
+    kinds = click.Choice([kind.value for kind in ChangeKind])
+    command = click.option("--soc", help="Only what ran on this hardware.")(command)
+    command = click.option("--op", help="Only this operator.")(command)
+    return click.option("--kind", type=kinds, help="Only this kind of change.")(command)
+
+
+@main.command()
+@click.option("--all", "everything", is_flag=True, help="Every change ever, improvements too.")
+@_filters
+@track_option
+@store_option
+@format_option
+def regressions(
+    everything: bool, track: str, store: "Store", output_format: str, **filters: Any
+) -> None:
+    """List the open regressions, grouped by likely cause. Exits 1 while there is one.
+
+    \b
+    Examples:
+      farm regressions
+      farm regressions --track nightly --kind precision
+      farm regressions --all --format json
+    """
+    changes = _changes(store, track, **filters)
+    _print([change for change in changes if everything or change.is_open], output_format)
+    states = Counter(change.state for change in changes)
+    totals = f"{states[ChangeState.OPEN]:,} open on track {track}"
+    others = [f"{count:,} {state}" for state, count in states.items() if state != ChangeState.OPEN]
+    if others:
+        totals += f"; {'' if everything else '--all '}also shows {', '.join(others)}"
+    click.echo(totals, err=True)
+    raise click.exceptions.Exit(Exit.FOUND if states[ChangeState.OPEN] else Exit.GOOD)
+
+
+@main.command()
+@click.argument("names", metavar="CASE_OR_GROUP...", nargs=-1, required=True)
+@click.option("--note", required=True, help="Why. It is shown with the change from now on.")
+@_filters
+@track_option
+@store_option
+@format_option
+def accept(
+    names: tuple[str, ...],
+    note: str,
+    track: str,
+    store: "Store",
+    output_format: str,
+    **filters: Any,
+) -> None:
+    """Close open regressions, by a case's name or id or by their group.
+
+    \b
+    Examples:
+      farm accept AddPerf --note "slower on purpose: checks for overflow now"
+      farm accept 3fa9c1d2 --kind precision --note "CANN 8.3 rounds otherwise"
+    """
+    from farm.analysis import regressions
+
+    if not note.strip():
+        raise FarmError("--note must say why")
+    still_open = [change for change in _changes(store, track, **filters) if change.is_open]
+    cases = [(change.case_id, change.case_name) for change in still_open]
+    chosen: set[Change] = set()
+    for name in names:
+        ids = case_ids(name, cases)
+        named = {change for change in still_open if change.group == name or change.case_id in ids}
+        if not named:
+            raise FarmError(f"no open regression is of {name!r}; `farm regressions` lists them")
+        chosen |= named
+    _print(regressions.accept(store, [c for c in still_open if c in chosen], note), output_format)
+
+
+def _changes(
+    store: "Store", track: str, kind: str | None, op: str | None, soc: str | None
+) -> list[Change]:
+    from farm.analysis.regressions import changes_on
+
+    return [
+        change
+        for change in changes_on(store, track)
+        if kind in (None, change.kind)
+        and (op is None or is_op(change.op, op))
+        and (soc is None or is_soc(change.soc, soc))
+    ]
+
+
+def _print(changes: Sequence[Change], output_format: str) -> None:
+    if output_format != "table":
+        print_records([vars(change) for change in changes], output_format, _FIELDS)
+        return
+    groups = defaultdict(list)
+    for change in changes:
+        groups[change.group].append(change)
+    for group, of in groups.items():
+        [(start, _)] = Counter(change.started_at for change in of).most_common(1)
+        [(suspects, _)] = Counter(change.suspects for change in of).most_common(1)
+        title = f"Group {group}, since {start:%Y-%m-%d %H:%M}: "
+        title += "; ".join(suspects) or "nothing that is recorded differs from the run before"
+        columns = ["kind", "state", "case_name", "op", "soc", "change", "evidence"]
+        columns += ["note"] * any(change.note for change in of)
+        print_table([vars(change) | {"change": str(change)} for change in of], columns, title)

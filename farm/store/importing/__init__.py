@@ -1,0 +1,29 @@
+"""Results from before the farm: ATB's and TTK's result files, and a plain CSV."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from farm.errors import FarmError
+from farm.files.table import read_table
+from farm.store.importing import atb, plain, ttk
+from farm.store.importing.batch import Batch, Given
+from farm.store.importing.sheet import Sheet
+
+_READERS = (atb, ttk, plain)
+_EXPECTED = (
+    f"{','.join(plain.REQUIRED)}, or a result file of ATB (with CasePassed) "
+    "or of TTK (with precision_status)"
+)
+
+
+def read_batches(paths: Iterable[Path], given: Given) -> list[Batch]:
+    """Raises FarmError, naming file and line, for the first row that cannot be read."""
+    batches = []
+    for path in paths:
+        table = read_table(path, lambda keys: any(r.is_header(keys) for r in _READERS), _EXPECTED)
+        reader = next(reader for reader in _READERS if reader.is_header(set(table.keys)))
+        sheet = Sheet(table, reader.REQUIRED)
+        if not sheet.lines:
+            raise FarmError(f"{path}: has a header and no rows")
+        batches += reader.read(sheet, given)
+    return batches

@@ -1,0 +1,93 @@
+from itertools import accumulate
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import series
+from farm.analysis.detectors import latency
+from farm.analysis.detectors.exact import detect_cycles, detect_errors
+
+
+def detect(*lines, firsts=None):
+    offsets = np.array([0, *accumulate(map(len, lines))])
+    found = dict(latency.detect(np.concatenate(lines), offsets, first_measurements=firsts))
+    return [found.get(line, []) for line in range(len(lines))]
+
+
+def noise(runs, size=0.01, seed=0):
+    return np.random.default_rng(seed).normal(1, size, runs)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_steps_are_found_soon_and_flat_series_stay_quiet(seed):
+    rng = np.random.default_rng(seed)
+    made = [make(rng) for make in (series.flat, series.stepped, series.fresh) for _ in range(1000)]
+    found = [[each.at for each in of] for of in detect(*(each.values for each in made))]
+    assert series.f1(made[:2000], found[:2000]) >= 0.97
+    assert sum(map(bool, found[:1000])) <= 5
+    assert sum(series.hits([series.RUNS - 3], points) for points in found[2000:]) >= 950
+
+
+def test_the_same_through_import_and_regressions():
+    rng = np.random.default_rng(7)
+    made = [make(rng) for make in (series.flat, series.stepped) for _ in range(100)]
+    assert series.f1(made, series.by_farm(made)) >= 0.97
+
+
+def test_slow_creep_is_one_open_regression_against_the_best_level():
+    [[creep]] = detect(100 * np.linspace(1, 1.2, 100) * noise(100))
+    assert (creep.evidence, creep.worse, creep.recovered_at) == ("creep", True, None)
+    assert creep.after / creep.before > 1.1
+
+
+def test_a_step_under_the_smallest_size_is_not_reported_however_clear():
+    assert detect(np.repeat([100, 102.0], 50) * noise(100, 0.001)) == [[]]
+
+
+def test_a_partial_repair_leaves_the_regression_open():
+    [[slower, faster]] = detect(np.repeat([100, 150, 125.0], 20) * noise(60))
+    assert (slower.at, slower.recovered_at, faster.at, faster.worse) == (20, None, 40, False)
+
+
+def test_two_spikes_in_a_row_are_no_step():
+    assert detect(np.array([100.0] * 30 + [180, 150] + [100] * 30) * noise(62)) == [[]]
+
+
+LINES = st.lists(
+    st.lists(st.floats(1e-3, 1e9) | st.sampled_from([1.0, 2.0]), min_size=1), min_size=1
+)
+
+
+@given(LINES, st.randoms())
+def test_any_series_give_findings_within_them(lines, random):
+    firsts = np.array([random.choice([np.nan, value]) for line in lines for value in line])
+    for line, findings in zip(lines, detect(*lines, firsts=firsts), strict=True):
+        for finding in findings:
+            assert 0 < finding.at < len(line)
+            assert min(line) * 0.999 <= min(finding.before, finding.after)
+            assert max(finding.before, finding.after) <= max(line) * 1.001
+
+
+@given(st.floats(1e-3, 1e6), st.integers(0, 1000))
+def test_the_unit_of_time_makes_no_difference(scale, seed):
+    values = np.array(series.stepped(np.random.default_rng(seed)).values)
+    one, other = detect(values, values * scale)
+    assert [finding.at for finding in one] == [finding.at for finding in other]
+
+
+def test_errors_that_wobble_must_move_by_more_and_small_rises_add_up():
+    assert detect_errors([0.30, 0.33, 0.29, 0.32, 0.28, 0.33, 0.39]) == []
+    [creep] = detect_errors([0.1] * 5 + [0.11, 0.12, 0.13])
+    assert (creep.at, creep.evidence) == (7, "creep")
+
+
+def test_an_exact_kernel_that_stops_being_exact():
+    [rise] = detect_errors([0.0, 0.0, 0.02])
+    assert (rise.at, rise.before, rise.after) == (2, 0, 0.02)
+
+
+def test_cycles_recover_only_at_or_below_where_they_were():
+    rise, *_ = detect_cycles([100, 110, 105, 100])
+    assert (rise.at, rise.recovered_at) == (1, 3)

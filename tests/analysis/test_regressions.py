@@ -1,0 +1,238 @@
+import numpy as np
+import pytest
+
+from farm.store import acceptances
+from farm.store.layout import Store
+from tests.support.command import invoke
+from tests.support.stores import (
+    add_run,
+    add_series,
+    damage,
+    live_run,
+    records,
+    remeasured,
+    result,
+)
+
+CPU = {"soc": "cpu", "device": "cpu", "chip": "Xeon"}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+def around(level, runs, noise=0.01, seed=0):
+    return (level * np.random.default_rng(seed).normal(1, noise, runs)).tolist()
+
+
+def changes(store, *fields, flags=("--all",)):
+    found = records(store, "regressions", *flags)
+    return [tuple(change[field] for field in fields) for change in found]
+
+
+def still_open(store):
+    return changes(store, "kind", "case_name", flags=())
+
+
+def test_a_slip_that_still_passes_opens_on_its_first_run_and_closes_when_mended(store):
+    add_series(store, error_ratio=[0.12, 0.12])
+    assert records(store, "regressions", status=0) == []
+    [third] = add_series(store, error_ratio=[0.87])
+    [change] = records(store, "regressions", status=1)
+    expected = {"kind": "precision", "case_name": "Add", "soc": "Ascend910B", "before": 0.12}
+    expected |= {"after": 0.87, "started_at": third.started_at.isoformat()}
+    assert change.items() >= expected.items()
+    add_series(store, error_ratio=[0.12])
+    assert records(store, "regressions", status=0) == []
+    assert changes(store, "state") == [("improvement",), ("recovered",)]
+    assert invoke("regressions", "--all", "--results", store.root).exit_code == 0
+
+
+def test_a_case_that_passed_and_no_longer_does(store):
+    add_series(store, status=["passed", "skipped", "crashed", "error", "failed"])
+    assert changes(store, "kind", "state", "before", "after", "latest") == [
+        ("status", "open", "passed", "crashed", "failed")
+    ]
+
+
+@pytest.mark.parametrize("statuses", [["failed", "failed"], ["passed", "error"]])
+def test_what_never_passed_and_the_farms_own_faults_are_no_regression(store, statuses):
+    add_series(store, status=statuses)
+    assert changes(store, "kind") == []
+
+
+def test_a_flaky_case_is_shown_as_flaky_until_it_fails_for_good(store):
+    add_series(store, status=["passed", "failed"] * 4)
+    assert (changes(store, "state"), still_open(store)) == ([("flaky",)], [])
+    add_series(store, status=["failed", "failed"])
+    assert still_open(store) == [("status", "Add")]
+
+
+def test_a_step_is_reported_once_with_its_start_and_both_levels(store):
+    runs = add_series(store, latency_us=around(100, 12) + around(120, 4))
+    [change] = records(store, "regressions", status=1)
+    assert (change["kind"], change["unit"], change["run_id"]) == ("latency", "us", runs[12].run_id)
+    assert [change["before"], change["after"]] == pytest.approx([100, 120], rel=0.02)
+    add_series(store, latency_us=around(100, 3))
+    assert still_open(store) == []
+
+
+def test_gaps_and_disturbed_timings_neither_alarm_nor_hide_a_step(store):
+    add_series(store, latency_us=[*around(100, 8), None, 0.0, float("nan"), float("inf")])
+    add_series(store, latency_us=[300.0] * 4, disturbed=True)
+    assert changes(store, "kind") == []
+    add_series(store, latency_us=[130.0, float("nan"), 131.0, None, 129.0])
+    assert still_open(store) == [("latency", "Add")]
+
+
+@pytest.mark.parametrize(
+    "afresh",
+    [{"chip": "Ascend910B4"}, {"timing_method": "event/cold"}, {"provider": "atb"}, {"track": "b"}],
+)
+def test_only_like_latencies_are_compared(store, afresh):
+    add_series(store, latency_us=around(100, 6))
+    add_series(store, latency_us=around(200, 6), **afresh)
+    assert changes(store, "kind") == []
+
+
+def test_another_seed_or_tolerance_starts_the_errors_afresh(store):
+    add_series(store, error_ratio=[0.1, 0.1, 0.9], error_basis=["seed 0", "seed 0", "seed 1"])
+    assert changes(store, "kind") == []
+
+
+def test_rows_that_share_an_id_count_as_their_worst_and_a_rename_keeps_the_history(store):
+    add_run(store, [result("Old", case_id="same", error_ratio=0.1)])
+    twins = [result("New", case_id="same", error_ratio=ratio) for ratio in (0.1, 0.6, 0.1)]
+    add_run(store, twins)
+    assert changes(store, "case_name", "after") == [("New", 0.6)]
+
+
+def test_a_slowdown_measured_twice_alerts_tonight_but_one_slow_card_does_not(store):
+    for latency in around(100, 5):
+        add_run(store, [result(name, latency_us=latency) for name in ("Kernel", "Card", "Once")])
+    tonight = [*remeasured("Kernel", 115.0, 116.0), *remeasured("Card", 150.0, 100.0)]
+    add_run(store, [*tonight, result("Once", latency_us=150.0)])
+    assert changes(store, "case_name", "evidence", "state") == [("Kernel", "confirmed", "open")]
+    add_run(store, [result("Kernel", latency_us=100.0)])
+    assert still_open(store) == []
+
+
+def on_a_host(store, paces, **columns):
+    """A run for each pace, measured twice where it is slow."""
+    rng = np.random.default_rng(len(paces))
+    for pace in paces:
+        rows = []
+        for case, factor in enumerate(np.broadcast_to(pace, 6)):
+            first, second = 100 * (case + 1) * factor * rng.normal(1, 0.03, 2)
+            attempts = remeasured(f"Case{case}", first, second, **columns)
+            rows += attempts if factor > 1.2 else attempts[:1]
+        add_run(store, rows)
+
+
+def test_a_busy_host_is_no_regression_but_a_doubling_on_it_is(store):
+    on_a_host(store, [1, 1, 1.1, 1, 1, 1, 1.6, 1.65, 1.6, 1.65], **CPU)
+    assert changes(store, "kind") == []
+    on_a_host(store, [[3, 1.5, 1.5, 1.5, 1.5, 1.5]], **CPU)
+    assert still_open(store) == [("latency", "Case0")]
+
+
+@pytest.mark.parametrize(("pace", "columns"), [(2, CPU), (1.3, {})])
+def test_a_whole_suite_that_doubles_on_a_cpu_or_slows_on_a_card_is_one_group(store, pace, columns):
+    on_a_host(store, [1] * 8 + [pace], **columns)
+    groups = changes(store, "group", flags=())
+    assert (len(groups), len(set(groups))) == (6, 1)
+
+
+def test_one_run_shows_a_change_in_cycles_which_never_meet_microseconds(store):
+    add_series(store, cycles=[3367, 3367, 3400], latency_us=[50.0, 50.0, 50.0])
+    assert changes(store, "kind", "unit", "before", "after") == [("latency", "cycles", 3367, 3400)]
+    add_series(store, cycles=[3367])
+    assert still_open(store) == []
+
+
+def test_changes_that_start_together_share_a_group_and_name_what_differed(store):
+    for commit, cann, ratios in [
+        ("aaa", "8.1", (0.1, 0.1, 0.1)),
+        ("bbb", "8.2", (0.5, 0.5, 0.1)),
+        ("bbb", "8.2", (0.5, 0.5, 0.5)),
+    ]:
+        rows = [result(name, error_ratio=ratio) for name, ratio in zip("ABC", ratios, strict=True)]
+        add_run(store, rows, labels={"commit": commit}, builds={"node1": {"cann": cann}})
+    c, a, b = records(store, "regressions")
+    assert a["group"] == b["group"] != c["group"]
+    assert (a["suspects"], c["suspects"]) == (["commit aaa..bbb", "cann 8.1 -> 8.2"], [])
+    assert "commit aaa..bbb" in invoke("regressions", "--results", store.root).stdout
+
+
+def test_an_accepted_regression_stays_closed_and_a_later_one_opens(store):
+    add_series(store, latency_us=around(100, 10) + around(130, 4))
+    [accepted] = records(store, "accept", "Add", "--note", "checks for overflow", status=0)
+    assert (accepted["state"], accepted["note"]) == ("accepted", "checks for overflow")
+    add_series(store, latency_us=around(130, 6, seed=1))
+    assert changes(store, "state", "note") == [("accepted", "checks for overflow")]
+    add_series(store, latency_us=around(170, 3))
+    assert changes(store, "state") == [("open",), ("accepted",)]
+
+
+def test_accepting_a_group_by_kind_leaves_the_rest_open(store):
+    add_run(store, [result(name, error_ratio=0.1) for name in "AB"])
+    add_run(store, [result("A", error_ratio=0.5), result("B", error_ratio=2.0, status="failed")])
+    group = records(store, "regressions")[0]["group"]
+    records(store, "accept", group, "missing", "--note", "why", status=2)
+    assert len(still_open(store)) == 3
+    records(store, "accept", group, "--kind", "precision", "--note", "why", status=0)
+    assert still_open(store) == [("status", "B")]
+
+
+def test_a_cut_line_among_the_acceptances_spoils_no_other(store):
+    add_series(store, error_ratio=[0.1, 0.5])
+    acceptances.path(store).write_text('{"track": "def')
+    records(store, "accept", "Add", "--note", "why", status=0)
+    done = invoke("regressions", "--results", store.root)
+    assert done.exit_code == 0
+    assert "accepted.jsonl:1 is damaged" in done.stderr
+
+
+def test_a_known_failure_and_a_case_no_longer_run_do_not_stay_open(store):
+    add_run(store, [result("Known"), result("Gone")])
+    known = result("Known", status="failed", known_failure="being fixed")
+    add_run(store, [known, result("Gone", status="failed")])
+    assert still_open(store) == [("status", "Gone")]
+    for day in range(20, 30):
+        add_run(store, [known], day=day)
+    assert sorted(changes(store, "case_name", "state")) == [
+        ("Gone", "lapsed"),
+        ("Known", "accepted"),
+    ]
+
+
+def test_a_sweep_counts_once_it_has_ended(store):
+    add_run(store, [result()])
+    writer = live_run(store, [result(status="failed")])
+    assert still_open(store) == []
+    writer.finish("interrupted")
+    assert still_open(store) == [("status", "Add")]
+
+
+def test_filters_narrow_the_list_and_the_exit_status(store):
+    add_series(store, error_ratio=[0.1, 0.5])
+    assert len(records(store, "regressions", "--op", "elewise", "--soc", "910b", status=1)) == 1
+    for flags in (["--kind", "latency"], ["--op", "Linear"], ["--soc", "950"]):
+        assert records(store, "regressions", *flags, status=0) == []
+
+
+@pytest.mark.parametrize("where", ["end", "middle"])
+def test_a_damaged_run_is_named_and_the_others_answer(store, where):
+    path = damage(store, add_series(store, error_ratio=[0.1, 0.1, 0.5])[1], where)
+    assert still_open(store) == [("precision", "Add")]
+    assert f"{path} is damaged" in invoke("regressions", "--results", store.root).stderr
+
+
+@pytest.mark.parametrize("command", [["regressions"], ["trend"], ["trend", "--last", "1"]])
+def test_a_store_whose_only_run_is_damaged_or_running_still_answers(store, command):
+    writer = live_run(store, [result()])
+    assert records(store, *command) == []
+    writer.finish()
+    damage(store, writer.run)
+    assert records(store, *command) == []
