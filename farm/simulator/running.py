@@ -70,8 +70,8 @@ def _with_cycles(outcome: Outcome, folder: Path) -> Outcome:
         "units": [each.record() for each in totals],
         "unread_lines": sum(log.cut + log.unknown for unit in units for log in unit.logs),
     }
-    if span is None:
-        details["notes"] = ["no cycle count: the simulator did not write both instruction logs"]
+    unknown = "no cycle count: the simulator did not write both instruction logs"
+    details["notes"] = [unknown if span is None else f"{span:,} cycles"]
     return replace(outcome, cycles=span, details=details)
 
 

@@ -5,8 +5,9 @@
 
 // Has no call and no branch, so that the compiler can vectorise the loop around it.
 static inline float exponential(float t) {
-    t = t > -87.0f ? t : -87.0f;
-    t = t < 88.0f ? t : 88.0f;
+    // Wide enough for the sum below, and far from subnormal numbers, which are slow.
+    t = t > -30.0f ? t : -30.0f;
+    t = t < 60.0f ? t : 60.0f;
 
     // t = n ln 2 + r, with |r| at most ln 2 / 2
     const int32_t biased_n = static_cast<int32_t>(t * 1.44269504f + 127.5f);

@@ -57,7 +57,7 @@ def evaluate(
     shared = shared or context.device.used_by_others()
 
     outcome = _precision(case.job, truth, claim["answers"])
-    if claim["objection"]:
+    if outcome.status is Status.PASSED and claim["objection"]:
         outcome = replace(outcome, status=Status.FAILED, reason=claim["objection"])
     if outcome.status is Status.PASSED:
         outcome = _speed(case.job, outcome, Timing(**claim["timing"] | {"disturbed": shared}))

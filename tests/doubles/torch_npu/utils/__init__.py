@@ -1,0 +1,1 @@
+"""The part of `torch_npu.utils` that builds extensions."""
