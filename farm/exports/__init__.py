@@ -19,6 +19,8 @@ _WRITERS = {
     ".json": "plain:write_json",
     ".xlsx": "workbook:write",
     ".xml": "junit:write",
+    ".md": "markdown:write",
+    ".html": "page:write",
 }
 """Named and not imported, so that a format costs nothing until it is asked for."""
 

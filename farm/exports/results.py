@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from farm.store.layout import Store
+from farm.store.reading import read_results
 from farm.store.runs import Run
-from farm.store.schema import Record
-from farm.store.views import connect
+from farm.store.schema import KEY, Record
 
 COLUMNS = (
     *("case_name", "op", "kind", "dtype", "shapes", "status", "reason", "soc", "target_soc"),
@@ -20,10 +20,7 @@ COLUMNS = (
 
 def results(store: Store, run: Run, *more: str) -> Iterator[Record]:
     """In the order of the case files, with `more` columns after the usual ones."""
-    with connect(store, [run]) as db:
-        table = db.sql(
-            f"SELECT {', '.join(COLUMNS + more)} FROM results"
-            " ORDER BY source_file, source_line, row_id, soc, target_soc"
-        ).to_arrow_table()
-    for batch in table.to_batches(max_chunksize=4096):
-        yield from batch.to_pylist()
+    table = read_results(store, run, COLUMNS + more)
+    order = [(name, "ascending") for name in ("source_file", "source_line", *KEY)]
+    batches = table.sort_by(order).to_batches(max_chunksize=4096)
+    return (record for batch in batches for record in batch.to_pylist())

@@ -1,0 +1,179 @@
+# promtool test rules configs/prometheus/rules.test.yml
+# Each rule is seen quiet, firing and cleared.
+rule_files:
+  - rules.yml
+evaluation_interval: 5m
+
+tests:
+  - name: a precision regression alerts once, though it is both scraped and pushed
+    interval: 5m
+    input_series:
+      - series: farm_precision_regressions{instance="a",track="nightly",soc="Ascend950",op="Rope"}
+        values: 0 2 0
+      - series: farm_precision_regressions{track="nightly",soc="Ascend950",op="Rope"}
+        values: 0 2 0
+    alert_rule_test:
+      - {alertname: FarmPrecisionRegression, eval_time: 0m}
+      - alertname: FarmPrecisionRegression
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, track: nightly, soc: Ascend950, op: Rope}
+            exp_annotations:
+              summary: "Rope on Ascend950: the error rose in 2 case(s)"
+              command: farm regressions --kind precision --track 'nightly'
+      - {alertname: FarmPrecisionRegression, eval_time: 10m}
+
+  - name: a latency regression, on a track whose name a shell would act on
+    interval: 5m
+    input_series:
+      - series: farm_latency_regressions{track="it's $(new)",soc="Ascend910B",op="Linear"}
+        values: 0 1 0
+    alert_rule_test:
+      - {alertname: FarmLatencyRegression, eval_time: 0m}
+      - alertname: FarmLatencyRegression
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, track: it's $(new), soc: Ascend910B, op: Linear}
+            exp_annotations:
+              summary: "Linear on Ascend910B: 1 case(s) became slower"
+              command: farm regressions --kind latency --track 'it'\''s $(new)'
+      - {alertname: FarmLatencyRegression, eval_time: 10m}
+
+  - name: new failures
+    interval: 5m
+    input_series:
+      - series: farm_status_regressions{track="default",soc="cpu",op="Softmax"}
+        values: 0 3 0
+    alert_rule_test:
+      - {alertname: FarmNewFailures, eval_time: 0m}
+      - alertname: FarmNewFailures
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, track: default, soc: cpu, op: Softmax}
+            exp_annotations:
+              summary: "Softmax on cpu: 3 case(s) no longer pass"
+              command: farm regressions --kind status --track 'default'
+      - {alertname: FarmNewFailures, eval_time: 10m}
+
+  - name: a quarantine, an incomplete sweep and a damaged file
+    interval: 5m
+    input_series:
+      - series: farm_quarantined_devices{soc="Ascend910B"}
+        values: 0 1 0
+      - series: farm_incomplete_runs{track="nightly"}
+        values: 0 1 0
+      - series: farm_damaged_files
+        values: 0 1 0
+    alert_rule_test:
+      - {alertname: FarmDeviceQuarantined, eval_time: 0m}
+      - alertname: FarmDeviceQuarantined
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, soc: Ascend910B}
+            exp_annotations: {summary: 1 Ascend910B device(s) in quarantine, command: farm info}
+      - {alertname: FarmDeviceQuarantined, eval_time: 10m}
+
+      - {alertname: FarmSweepIncomplete, eval_time: 0m}
+      - alertname: FarmSweepIncomplete
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly}
+            exp_annotations:
+              summary: 1 sweep(s) on nightly stopped early or tested nothing
+              command: &runs >-
+                farm sql "SELECT run_id, track, state, stopped_by FROM runs
+                ORDER BY started_at DESC LIMIT 20"
+      - {alertname: FarmSweepIncomplete, eval_time: 10m}
+
+      - {alertname: FarmStoreDamaged, eval_time: 0m}
+      - alertname: FarmStoreDamaged
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 1 file(s) in the store cannot be read, command: farm metrics}
+      - {alertname: FarmStoreDamaged, eval_time: 10m}
+
+  - name: a sweep hangs at its first minute, and is ended after three hours
+    interval: 5m
+    input_series:
+      - series: farm_live_progress_timestamp_seconds{track="nightly"}
+        values: 60x35 0x3
+    alert_rule_test:
+      - {alertname: FarmSweepStalled, eval_time: 2h}
+      - alertname: FarmSweepStalled
+        eval_time: 2h5m
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly}
+            exp_annotations:
+              summary: A sweep on nightly has stored no result for two hours
+              command: *runs
+      - {alertname: FarmSweepStalled, eval_time: 3h}
+
+  - name: silence until hour 50, which a branch may keep and a running sweep does not end
+    interval: 5m
+    input_series:
+      - series: farm_last_success_timestamp_seconds{track="nightly"}
+        values: 60x599 180000x3
+      - series: farm_live_runs{track="nightly"}
+        values: 1x603
+      - series: farm_last_success_timestamp_seconds{track="merged-branch"}
+        values: 60x603
+      - series: farm_last_tested_timestamp_seconds{track="nightly",soc="Ascend950"}
+        values: 60x599 180000x3
+    alert_rule_test:
+      - {alertname: FarmSilent, eval_time: 48h}
+      - alertname: FarmSilent
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {severity: critical, track: nightly}
+            exp_annotations:
+              summary: No sweep on nightly has completed for two days
+              command: *runs
+      - {alertname: FarmSilent, eval_time: 50h}
+
+      - {alertname: FarmSocSilent, eval_time: 48h}
+      - alertname: FarmSocSilent
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly, soc: Ascend950}
+            exp_annotations:
+              summary: Nothing on nightly has run on Ascend950 for two days
+              command: farm info
+      - {alertname: FarmSocSilent, eval_time: 50h}
+
+  - name: a track's first sweep is not silence until it dies, at hour 50
+    interval: 5m
+    input_series:
+      - series: farm_last_success_timestamp_seconds{track="default"}
+        values: 0x603
+      - series: farm_live_runs{track="default"}
+        values: 1x599 0x3
+    alert_rule_test:
+      - {alertname: FarmSilent, eval_time: 49h}
+      - alertname: FarmSilent
+        eval_time: 50h
+        exp_alerts:
+          - exp_labels: {severity: critical, track: default}
+            exp_annotations:
+              summary: No sweep on default has completed for two days
+              command: *runs
+
+  - name: the metrics vanish for half an hour, and later the server goes down for as long
+    interval: 5m
+    input_series:
+      - series: farm_last_run_finished_timestamp_seconds{track="nightly"}
+        values: 1 stale _x5 1x12
+      - series: up{job="farm"}
+        values: 1x9 0x5 1x3
+    alert_rule_test:
+      - {alertname: FarmMetricsMissing, eval_time: 15m}
+      - alertname: FarmMetricsMissing
+        eval_time: 20m
+        exp_alerts: &missing
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The farm's metrics are missing, so no other alert can be trusted
+              command: farm metrics
+      - {alertname: FarmMetricsMissing, eval_time: 35m}
+      - {alertname: FarmMetricsMissing, eval_time: 70m, exp_alerts: *missing}
+      - {alertname: FarmMetricsMissing, eval_time: 80m}

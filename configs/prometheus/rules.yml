@@ -1,0 +1,103 @@
+# The farm has already told change from noise, so rules on its findings fire at once.
+# `max by` keeps a store that is both scraped and pushed from alerting twice.
+# The template after `--track` quotes the name for a shell.
+groups:
+  - name: farm-results
+    rules:
+      - alert: FarmPrecisionRegression
+        expr: max by (track, soc, op) (farm_precision_regressions) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.op }} on {{ $labels.soc }}: the error rose in {{ $value }} case(s)"
+          command: >-
+            farm regressions --kind precision
+            --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
+
+      - alert: FarmLatencyRegression
+        expr: max by (track, soc, op) (farm_latency_regressions) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) became slower"
+          command: >-
+            farm regressions --kind latency
+            --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
+
+      - alert: FarmNewFailures
+        expr: max by (track, soc, op) (farm_status_regressions) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) no longer pass"
+          command: >-
+            farm regressions --kind status
+            --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
+
+  - name: farm-health
+    rules:
+      - alert: FarmDeviceQuarantined
+        expr: max by (soc) (farm_quarantined_devices) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} {{ $labels.soc }} device(s) in quarantine"
+          command: farm info
+
+      - alert: FarmSweepIncomplete
+        expr: max by (track) (farm_incomplete_runs) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} sweep(s) on {{ $labels.track }} stopped early or tested nothing"
+          command: &runs >-
+            farm sql "SELECT run_id, track, state, stopped_by FROM runs
+            ORDER BY started_at DESC LIMIT 20"
+
+      - alert: FarmSweepStalled
+        expr: time() - max by (track) (farm_live_progress_timestamp_seconds > 0) > 2 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "A sweep on {{ $labels.track }} has stored no result for two hours"
+          command: *runs
+
+      # Two periods of a nightly sweep. Other tracks are branches, which may end.
+      # A track that never had a success is given until its first sweep ends.
+      - alert: FarmSilent
+        expr: >-
+          time() - max by (track) (farm_last_success_timestamp_seconds{track=~"default|nightly"})
+          > 48 * 3600
+          unless on (track) (farm_last_success_timestamp_seconds == 0 and farm_live_runs > 0)
+        labels:
+          severity: critical
+        annotations:
+          summary: "No sweep on {{ $labels.track }} has completed for two days"
+          command: *runs
+
+      - alert: FarmSocSilent
+        expr: >-
+          time() - max by (track, soc) (farm_last_tested_timestamp_seconds{track="nightly"})
+          > 48 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: "Nothing on {{ $labels.track }} has run on {{ $labels.soc }} for two days"
+          command: farm info
+
+      - alert: FarmMetricsMissing
+        expr: absent(farm_last_run_finished_timestamp_seconds) or max(up{job="farm"}) == 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The farm's metrics are missing, so no other alert can be trusted
+          command: farm metrics
+
+      - alert: FarmStoreDamaged
+        expr: max(farm_damaged_files) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} file(s) in the store cannot be read"
+          command: farm metrics

@@ -1,0 +1,1 @@
+"""Watching a store: Prometheus metrics, the dashboard, and the servers around them."""

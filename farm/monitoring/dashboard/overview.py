@@ -1,0 +1,183 @@
+"""What the dashboard's first page says."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from farm.analysis import latest
+from farm.analysis.changes import Change, ChangeKind
+from farm.analysis.compare import Comparison, compare
+from farm.analysis.report import TALLIED, PassRate, Speedup, pass_rates, speedups, tally
+from farm.errors import FarmError
+from farm.monitoring.dashboard.cases import FAILING
+from farm.monitoring.dashboard.past import Past
+from farm.monitoring.findings import series_of
+from farm.monitoring.standing import Standing
+from farm.monitoring.wording import counted
+from farm.outcome import Status
+from farm.socs import Soc
+from farm.store.devices import withdrawn
+from farm.store.layout import Store
+from farm.store.runs import Run, State
+
+
+class Failure(NamedTuple):
+    case_id: str
+    soc: str
+    target_soc: str
+    provider: str
+    row_id: str
+    case_name: str
+    status: str
+    reason: str
+    diagnosis: str
+    known_failure: str
+
+
+COLUMNS = (*TALLIED, *latest.COLUMNS, *Failure._fields, "speedup", "baseline", "run_id")
+
+_COMPARED = Soc.ASCEND_910B.value, Soc.ASCEND_950.value
+
+_GROUPS = 10
+_ROWS = 8
+"""Of each list of cases. The rest are a link away."""
+
+_SPARK_POINTS = 24
+
+
+class Notice(NamedTuple):
+    tone: str
+    text: str
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Open regressions with one likely cause."""
+
+    name: str
+    started_at: datetime
+    is_new: bool
+    """It started in a sweep whose results are still the latest."""
+    suspects: list[str]
+    size: int
+    shown: list[tuple[Change, list[float]]]
+    """The worst, each with its recent values scaled to lie between 0 and 1."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    run: Run
+    headline: str
+    notices: list[Notice]
+    counts: Counter[str]
+    regressed: Counter[str]
+    """Cases, by the kind of change."""
+    groups: list[Group]
+    more_groups: int
+    failing: int
+    failures: list[Failure]
+    rates: list[PassRate]
+    """By operator and SoC, those with the most failures first."""
+    speedups: list[Speedup]
+    comparison: Comparison | None
+
+
+def summarise(store: Store, run: Run, standing: Standing, past: Past) -> Overview:
+    results, opened = standing.results, past.findings.open
+    tallies = tally(results)
+    counts: Counter[str] = Counter()
+    for each in tallies:
+        counts[each.status] += each.count
+    failures = results.select(Failure._fields).filter(pc.field("status").isin(FAILING))
+    failures = failures.take(pc.sort_indices(failures["known_failure"].is_valid()))
+    latest_runs = set(results["run_id"].unique().to_pylist())
+    by_group = defaultdict(list)
+    for change in opened:
+        by_group[change.group].append(change)
+    timed = results.filter(pc.is_finite(pc.field("speedup")))
+    rates = [rate for rate in pass_rates(tallies, "op") if rate.tested or rate.rules_tested]
+    return Overview(
+        run=run,
+        headline=_headline(standing, counts[Status.PASSED], len(failures), opened, latest_runs),
+        notices=list(_notices(store, standing, past)),
+        counts=counts,
+        regressed=Counter(kind for kind, _ in {(c.kind, series_of(c)) for c in opened}),
+        groups=[_group(of, latest_runs, past) for of in list(by_group.values())[:_GROUPS]],
+        more_groups=max(0, len(by_group) - _GROUPS),
+        failing=len(failures),
+        failures=[
+            Failure(*(text or "" for text in row.values())) for row in failures[:_ROWS].to_pylist()
+        ],
+        rates=sorted(rates, key=lambda r: r.passed + r.rules_passed - r.tested - r.rules_tested),
+        speedups=speedups(timed.select(["op", "soc", "baseline", "status", "speedup"]).to_pylist()),
+        comparison=compare(results, *_COMPARED)
+        if set(_COMPARED) <= {r.soc for r in rates}
+        else None,
+    )
+
+
+def _headline(
+    standing: Standing, passed: int, failing: int, opened: list[Change], latest_runs: set[str]
+) -> str:
+    new = {series_of(change) for change in opened if change.run_id in latest_runs}
+    old = {series_of(change) for change in opened} - new
+    news = {
+        "a sweep is incomplete": standing.incomplete,
+        "some results cannot be read": standing.damaged,
+        f"{counted(len(new), 'case')} got worse in the latest sweep": new,
+        f"{counted(len(old), 'earlier regression')} still open": old,
+        f"{counted(failing, 'row')} not passing": failing,
+        "a sweep is running": standing.live,
+    }
+    headline = ", ".join(text for text, holds in news.items() if holds).capitalize()
+    return headline or f"Nothing broke: {counted(passed, 'row')} passed"
+
+
+def _notices(store: Store, standing: Standing, past: Past) -> Iterator[Notice]:
+    earlier = " The other rows show their earlier results." if standing.last_success else ""
+    for run, finished in standing.live:
+        progress = f"{finished:,} of {counted(run.planned, 'row')}"
+        yield Notice("plain", f"Sweep {run.run_id} has reached {progress}.{earlier}")
+    for run in standing.incomplete[:_ROWS]:
+        if run.state is State.COMPLETE:
+            text = f"Sweep {run.run_id} tested nothing."
+        else:
+            text = f"Sweep {run.run_id} stopped early: {run.stopped_by}."
+        yield Notice("bad", text + earlier, f"farm report {shlex.quote(run.run_id)}")
+    if damaged := sorted({run.run_id for run in (*standing.damaged, *past.findings.damaged)}):
+        yield Notice("bad", f"These runs are damaged, and are left out: {', '.join(damaged)}.")
+    try:
+        if cards := [each.device_id for each in withdrawn(store) if each.state == "quarantined"]:
+            yield Notice("warn", f"In quarantine: {', '.join(cards)}.", "farm info")
+    except FarmError as error:
+        yield Notice("bad", f"{error}.")
+
+
+def _group(changes: list[Change], latest_runs: set[str], past: Past) -> Group:
+    suspects = Counter(suspect for change in changes for suspect in change.suspects)
+    return Group(
+        name=changes[0].group,
+        started_at=min(change.started_at for change in changes),
+        is_new=any(change.run_id in latest_runs for change in changes),
+        suspects=[suspect for suspect, _ in suspects.most_common(3)],
+        size=len(changes),
+        shown=[(change, _spark(change, past)) for change in sorted(changes, key=_gravity)[:_ROWS]],
+    )
+
+
+def _gravity(change: Change) -> tuple[int, float]:
+    """Sorts new failures first, then errors, then slowdowns, and of each the largest."""
+    share = 0 if change.kind is ChangeKind.STATUS else float(change.before) / float(change.after)
+    return list(ChangeKind).index(change.kind), share
+
+
+def _spark(change: Change, past: Past) -> list[float]:
+    values = past.values(change)[-_SPARK_POINTS:]
+    low, high = min(values), max(values)
+    return [(value - low) / (high - low) if high > low else 1 for value in values]

@@ -1,0 +1,167 @@
+"""Reading the gauges off a store."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import product
+from statistics import geometric_mean
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from farm.analysis.changes import Change
+from farm.analysis.report import TALLIED, Tally, tally
+from farm.cases.model import Kind
+from farm.errors import FarmError
+from farm.monitoring.findings import Findings, find, series_of
+from farm.monitoring.gauges import GAUGES, Readings
+from farm.monitoring.standing import Standing, read_standing
+from farm.outcome import BLAMED, TESTED, Status
+from farm.store.devices import withdrawn
+from farm.store.layout import Store
+from farm.store.runs import Run
+
+log = logging.getLogger(__name__)
+
+OPERATOR_CAP = 100
+"""Pairs of SoC and operator that a track names. The rest count under `op="other"`."""
+
+_COLUMNS = (*TALLIED, "speedup", "cycles", "started_at")
+_COUNTED_BY_OPERATOR = (
+    "farm_operator_tested_cases",
+    "farm_operator_passed_cases",
+    "farm_precision_regressions",
+    "farm_latency_regressions",
+    "farm_status_regressions",
+)
+
+
+def read_metrics(
+    store: Store, finder: Callable[[Store, Sequence[Run]], Findings] = find
+) -> Readings:
+    readings = Readings()
+    recorded = len(list(store.root.glob("runs/*/run.json")))
+    runs = store.runs()
+    readings.add("farm_damaged_files", max(0, recorded - len(runs)))
+    tracks = defaultdict(list)
+    for run in runs:
+        tracks[run.track].append(run)
+    socs: set[str] = set()
+    damaged: set[str] = set()
+    for track, its_runs in tracks.items():
+        standing = read_standing(store, its_runs, _COLUMNS)
+        findings, tallies = finder(store, its_runs), tally(standing.results)
+        _add_cases(readings, track, tallies)
+        _add_operators(readings, track, standing.results, tallies, findings.open)
+        _add_runs(readings, track, its_runs, standing)
+        _add_live(readings, track, store, standing)
+        socs.update(standing.results["soc"].unique().to_pylist())
+        damaged.update(run.run_id for run in (*findings.damaged, *standing.damaged))
+    readings.add("farm_damaged_files", len(damaged))
+    _add_devices(readings, store, socs)
+    return readings
+
+
+def _add_cases(readings: Readings, track: str, tallies: list[Tally]) -> None:
+    for soc, kind, status in product({each.soc for each in tallies}, Kind, Status):
+        readings.add("farm_cases", 0, track, soc, kind.value, status.value)
+    for each in tallies:
+        readings.add("farm_cases", each.count, track, each.soc, each.kind, each.status)
+
+
+def _add_operators(
+    readings: Readings, track: str, results: pa.Table, tallies: list[Tally], opened: list[Change]
+) -> None:
+    tested = [each for each in tallies if each.status in TESTED]
+    names = _operator_labels(tested, opened)
+    for labels, gauge in product(set(names.values()), _COUNTED_BY_OPERATOR):
+        readings.add(gauge, 0, track, *labels)
+    for each in tested:
+        if each.judged_by != "rules":
+            labels = names[each.soc, each.op]
+            passed = each.count if each.status == Status.PASSED else 0
+            readings.add("farm_operator_tested_cases", each.count, track, *labels)
+            readings.add("farm_operator_passed_cases", passed, track, *labels)
+    # A case that stepped up twice has two open changes, and counts once.
+    for change in {(change.kind, series_of(change)): change for change in opened}.values():
+        readings.add(f"farm_{change.kind}_regressions", 1, track, *names[change.soc, change.op])
+
+    speedups = defaultdict(list)
+    measured = pc.field("speedup").is_valid() | pc.field("cycles").is_valid()
+    passing = results.filter((pc.field("status") == Status.PASSED.value) & measured)
+    for row in passing.select(["soc", "op", "speedup", "cycles"]).to_pylist():
+        labels = names[row["soc"], row["op"]]
+        if row["cycles"] is not None:
+            readings.add("farm_simulated_cycles", row["cycles"], track, *labels)
+        if 0 < (row["speedup"] or 0) < float("inf"):
+            speedups[labels].append(row["speedup"])
+    for labels, values in speedups.items():
+        readings.add("farm_speedup", geometric_mean(values), track, *labels)
+
+
+def _operator_labels(
+    tested: list[Tally], opened: list[Change]
+) -> dict[tuple[str, str], tuple[str, str]]:
+    """Those with regressions keep their name first, then those with failures, then the largest."""
+    regressed = {(change.soc, change.op) for change in opened}
+    failing = {(each.soc, each.op) for each in tested if each.status in BLAMED}
+    sizes = Counter(dict.fromkeys(regressed, 0))
+    for each in tested:
+        sizes[each.soc, each.op] += each.count
+    ranked = sorted(
+        sizes,
+        key=lambda pair: (pair not in regressed, pair not in failing, -sizes[pair], str(pair)),
+    )
+    return {
+        (soc, op): (soc, op if rank < OPERATOR_CAP else "other")
+        for rank, (soc, op) in enumerate(ranked)
+    }
+
+
+def _add_runs(readings: Readings, track: str, runs: list[Run], standing: Standing) -> None:
+    ended = [(run.finished_at, run.started_at) for run in runs if run.finished_at]
+    finished_at, started_at = max(ended, default=(None, None))
+    readings.add("farm_last_run_finished_timestamp_seconds", finished_at, track)
+    if finished_at and started_at:
+        seconds = (finished_at - started_at).total_seconds()
+        readings.add("farm_last_run_duration_seconds", seconds, track)
+    success = standing.last_success
+    success_at = (success.finished_at or success.started_at) if success else None
+    readings.add("farm_last_success_timestamp_seconds", success_at, track)
+    readings.add("farm_incomplete_runs", len(standing.incomplete), track)
+
+    tested = standing.results.filter(pc.field("status").isin([status.value for status in TESTED]))
+    for row in tested.group_by("soc").aggregate([("started_at", "max")]).to_pylist():
+        readings.add("farm_last_tested_timestamp_seconds", row["started_at_max"], track, row["soc"])
+
+    keys = GAUGES["farm_build_info"][0][1:]
+    builds = next((run.builds for run in reversed(runs) if run.builds), {})
+    for versions in {tuple(build.get(key) for key in keys) for build in builds.values()}:
+        readings.add("farm_build_info", 1, track, *versions)
+
+
+def _add_live(readings: Readings, track: str, store: Store, standing: Standing) -> None:
+    written = []
+    for run, _ in standing.live:
+        for journal in store.folder(run.run_id).journals()[-1:]:
+            with suppress(FileNotFoundError):  # It has just ended.
+                written.append(journal.stat().st_mtime)
+    readings.add("farm_live_runs", len(standing.live), track)
+    readings.add("farm_live_planned_cases", sum(run.planned for run, _ in standing.live), track)
+    readings.add("farm_live_finished_cases", sum(count for _, count in standing.live), track)
+    readings.add("farm_live_progress_timestamp_seconds", min(written, default=0), track)
+
+
+def _add_devices(readings: Readings, store: Store, socs: set[str]) -> None:
+    try:
+        devices = withdrawn(store)
+    except FarmError as error:
+        log.warning("%s", error)
+        readings.add("farm_damaged_files", 1)
+        return
+    for soc in socs:
+        readings.add("farm_quarantined_devices", 0, soc)
+        readings.add("farm_drained_devices", 0, soc)
+    for device in devices:
+        readings.add(f"farm_{device.state}_devices", 1, device.soc or "unknown")

@@ -1,0 +1,36 @@
+"""Figures as the dashboard and the Markdown summary word them."""
+
+import math
+from datetime import datetime
+from typing import Protocol
+
+from farm.analysis.changes import Change
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that only a clean sheet reads 100%."""
+    return "none" if share is None else f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+class Placed(Protocol):
+    @property
+    def soc(self) -> str: ...
+    @property
+    def target_soc(self) -> str: ...
+
+
+def place(of: Placed) -> str:
+    """Both, when a result comes from other hardware than its rows were written for."""
+    return of.soc if of.target_soc in (of.soc, "") else f"{of.soc} for {of.target_soc}"
+
+
+def movement(change: Change) -> str:
+    return str(change).replace("->", "→").replace(" us ", " µs ")
