@@ -75,20 +75,24 @@ def ub(
     from farm.outcome import Status
     from farm.precision.rule import Rule
     from farm.simulator import ub_check
-    from farm.simulator.logs.ub import find_write_log, replay
+    from farm.simulator.logs.ub import Region, find_write_log, replay
 
     element: torch.dtype = getattr(torch, dtype)
+    log = find_write_log(path)
+
+    def region(elements: int) -> Region:
+        replayed = replay(log, address, elements * element.itemsize, until)
+        log.report()
+        return replayed
+
+    if count:
+        print_records(ub_check.listing(region(count), element), output_format)
+        return
     if expected:
         due = ub_check.read_values(expected, element)
     else:
         due = ub_check.parse_values(values or "", element, "--values")
-    log = find_write_log(path)
-    region = replay(log, address, (count or len(due)) * element.itemsize, until)
-    log.report()
-    if count:
-        print_records(ub_check.listing(region, element), output_format)
-        return
-    outcome = ub_check.check(region, element, due, Rule(compare, dict(tolerance)))
+    outcome = ub_check.check(region(len(due)), element, due, Rule(compare, dict(tolerance)))
     print_records([ub_check.record(outcome)], output_format)
     if outcome.status is not Status.PASSED:
         raise click.exceptions.Exit(Exit.FOUND)

@@ -37,8 +37,11 @@ def read_values(path: Path, dtype: torch.dtype) -> Tensor:
 
 def parse_values(text: str, dtype: torch.dtype, where: str) -> Tensor:
     number = float if dtype.is_floating_point else int
+    words = re.findall(r"[^\s,;]+", text)
+    if not words:
+        raise FarmError(f"{where}: holds no numbers")
     try:
-        return _widened(np.array([number(word) for word in re.findall(r"[^\s,;]+", text)]), dtype)
+        return _widened(np.array([*map(number, words)]), dtype)
     except (ValueError, TypeError) as error:
         raise FarmError(f"{where}: not a list of numbers that fit {dtype}: {error}") from error
 

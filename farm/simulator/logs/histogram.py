@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import accumulate
 
-_EXACT_VALUES = 4096
+_EXACT_VALUES = 1 << 14
 """Past this many different values, new ones count to three significant digits."""
 
 

@@ -54,7 +54,7 @@ class InstructionLog(Log):
         self.task_cycles, self.kernels = None, 0
         for number, line in self.lines():
             found = _INSTRUCTION.match(line)
-            if not found:
+            if not found or line.count("(PC") > 1:  # A cut line may have run into the next.
                 self._read_other(number, line)
                 continue
             cycle, pc, pipe, binary, id_, mnemonic, operands = found.groups()
