@@ -33,6 +33,8 @@ class Verdict:
     """Filled in as far as the call got."""
 
     broken: Check | None = None
+    reason: str = ""
+    """The broken rule, with any detail."""
     applied: list[Check] = field(default_factory=list)
     operator: Operator | None = None
     inputs: tuple[Input, ...] = ()
@@ -67,6 +69,7 @@ class Call:
                     self._take(stage, soc, verdict)
                 except Refusal as refusal:
                     verdict.broken = Check(stage, refusal.code, refusal.rule)
+                    verdict.reason = str(refusal)
                 verdict.applied += [Check(stage, record[rule], rule) for rule in [*record][known:]]
                 if verdict.broken or stage is until:
                     break

@@ -64,7 +64,7 @@ def _ending(case: AtbCase, verdict: Verdict) -> Ending:
 
 def _contradictions(case: AtbCase, verdicts: Mapping[Soc, Verdict]) -> Iterator[Finding]:
     def told(verdict: Verdict) -> str:
-        return f"{_ending(case, verdict)}{f' ({verdict.broken.rule})' if verdict.broken else ''}"
+        return " unless ".join(filter(None, [str(_ending(case, verdict)), verdict.reason]))
 
     endings = {_ending(case, verdict) for verdict in verdicts.values()}
     if misshapen := next(filter(None, (_misshapen(case, v) for v in verdicts.values())), None):
@@ -98,12 +98,9 @@ def _empty_inputs(case: AtbCase, verdict: Verdict) -> Iterator[Finding]:
     faults = {index: fault for index, tensor in inputs if (fault := _degenerate(tensor))}
     if verdict.inputs and all(map(_is_zero, verdict.inputs)):
         faults = {index: "is all zeros, as every input is" for index, _ in inputs}
-    if any(is_customized(verdict.inputs[index]) for index in faults):
-        for index in _mended(verdict):
-            faults.pop(index, None)
-    if faults:
-        index, fault = next(iter(faults.items()))
-        yield Finding(case, Fault.TESTS_NOTHING, f"input {index} {fault}")
+    if faults and verdict.operator:
+        for index in sorted(faults.keys() - _mended(verdict.operator, verdict.inputs))[:1]:
+            yield Finding(case, Fault.TESTS_NOTHING, f"input {index} {faults[index]}")
 
 
 def _is_zero(tensor: Input) -> bool:
@@ -123,11 +120,10 @@ def _degenerate(tensor: Input) -> str | None:
     return None
 
 
-def _mended(verdict: Verdict) -> list[int]:
-    """The inputs that the operator fills in its own way."""
-    inputs, op = verdict.inputs, verdict.operator
-    customized = [index for index, tensor in enumerate(inputs) if is_customized(tensor)]
-    if op is None or sum(tensor.spec.elements for tensor in inputs) > _MOST_CUSTOMIZED:
-        return customized
-    made = op.customize(inputs, Draws())
-    return [index for index in customized if index in made]
+def _mended(op: Operator, inputs: Sequence[Input]) -> set[int]:
+    """The inputs whose range neither the farm nor ATB's runner looks at."""
+    customized = {index for index, tensor in enumerate(inputs) if is_customized(tensor)}
+    small = sum(tensor.spec.elements for tensor in inputs) <= _MOST_CUSTOMIZED
+    if customized and (small or type(op).customize is Operator.customize):
+        customized &= op.customize(inputs, Draws()).keys()
+    return customized.difference(op.improved_inputs)

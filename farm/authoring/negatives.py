@@ -46,6 +46,8 @@ def find_negatives(
             search.consider(call, seeds[0], most_elements=math.inf)
     at_limits = [completed(limit.at, socs) for limit in limits if limit.past is None]
     search.explore([*seeds, *filter(None, at_limits)])
+    for call in examples:
+        search.consider(replace(call, name="Refused"), seeds[0])
     return search.found
 
 

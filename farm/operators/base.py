@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
 from torch import Tensor
 
@@ -28,6 +29,19 @@ class Params(BaseModel):
 
     rsv: list[Literal[0]] = []
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _truncate(cls, value: object, info: ValidationInfo) -> object:
+        """ATB's JSON reader takes any number where it wants an integer."""
+        wanted = cls.model_fields[info.field_name or ""].annotation
+        if wanted == list[int] and isinstance(value, list):
+            return list(map(_truncated, value))
+        return _truncated(value) if wanted is int else value
+
+
+def _truncated(value: object) -> object:
+    return int(value) if isinstance(value, float) and math.isfinite(value) else value
+
 
 @dataclass(frozen=True)
 class Example:
@@ -45,6 +59,9 @@ class Operator(Params):
 
     version: ClassVar[int] = 1
     """Raise it when the inputs or the maths change: error history then starts afresh."""
+
+    improved_inputs: ClassVar[tuple[int, ...]] = ()
+    """Those that `customize` fills well, where ATB's runner just draws from the row's range."""
 
     soc: Soc
     promoted: bool = False

@@ -24,18 +24,22 @@ _RECORD: ContextVar[dict[str, Code] | None] = ContextVar("record", default=None)
 class Refusal(Exception):
     """A call's arguments were turned down, by our rules or by the native library."""
 
-    def __init__(self, code: Code, rule: str) -> None:
-        super().__init__(rule)
+    def __init__(self, code: Code, rule: str, detail: str = "") -> None:
+        super().__init__(f"{rule} ({detail})" if detail else rule)
         self.code = code
         self.rule = rule
 
 
 def require(holds: object, code: Code, rule: str) -> None:
     """One check. `rule` says what must hold; it names the check, so it is a fixed text."""
-    if (record := _RECORD.get()) is not None:
-        record[rule] = code
+    note_applied(code, rule)
     if not holds:
         raise Refusal(code, rule)
+
+
+def note_applied(code: Code, rule: str) -> None:
+    if (record := _RECORD.get()) is not None:
+        record[rule] = code
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -33,8 +34,7 @@ class _Sizes(NamedTuple):
 def _integer_product(x: Tensor, weight: Tensor) -> Tensor:
     """Exact on every device, though CUDA multiplies no integer matrices."""
     runs = zip(x.split(_EXACT_TERMS, -1), weight.split(_EXACT_TERMS, -2), strict=True)
-    first, *rest = ((left.float() @ right.float()).int() for left, right in runs)
-    return sum(rest, first)
+    return reduce(torch.add, ((left.float() @ right.float()).int() for left, right in runs))
 
 
 @operator

@@ -1,4 +1,4 @@
-"""The fractal NZ layout: a matrix cut into strips of columns, which are stored one after another."""
+"""The fractal NZ layout: a matrix cut into strips of columns, stored one after another."""
 
 from torch import Tensor
 
@@ -21,7 +21,7 @@ def to_nz(matrix: Tensor, width: int | None = None) -> Tensor:
     *batch, rows, columns = matrix.shape
     padded = matrix.new_zeros(*batch, round_up(rows), round_up(columns, width))
     padded[..., :rows, :columns] = matrix
-    return padded.unflatten(-1, (-1, width)).transpose(-3, -2).contiguous()
+    return padded.view(*padded.shape[:-1], -1, width).transpose(-3, -2).contiguous()
 
 
 def from_nz(strips: Tensor) -> Tensor:

@@ -197,7 +197,8 @@ class RmsNorm(Operator):
         def example(name: str, layer: Layer, align: int = 16, **options: Any) -> Example:
             key = ("normParam", "preNormParam", "postNormParam")[layer - 1]
             params = {"layerType": layer.value, key: {"epsilon": 1e-5, **options}}
-            roles, n = cls(**params, soc=Soc.ASCEND_910B)._roles, round_up(width, align)
+            roles = cls.model_validate({**params, "soc": Soc.ASCEND_910B})._roles
+            n = round_up(width, align)
             special = {"x": (rows, n), "residual": (rows, n), "scale": (1,), "offset": (1,)}
             ranges = {len(roles) - 2: (0.02, 0.05), len(roles) - 1: (-9, 9)}
             shapes = [special.get(role, (n,)) for role in roles]

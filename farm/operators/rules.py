@@ -13,22 +13,34 @@ from farm.cases.atb.case import Input
 from farm.cases.identity import canonical
 from farm.cases.specs import DType, Format, TensorSpec
 from farm.operators.base import Operator, is_customized
-from farm.operators.checks import COUNT, DIM, DTYPE, INI_MATCH, PARAM, SIZE, Refusal, require
+from farm.operators.checks import (
+    COUNT,
+    DIM,
+    DTYPE,
+    INI_MATCH,
+    PARAM,
+    SIZE,
+    Refusal,
+    note_applied,
+    require,
+)
 from farm.operators.signature import Signature, Slot
 from farm.socs import Soc
 
+_WELL_TYPED = "required parameters are given, each has its JSON type, and rsv is all zero"
 _MOST_BYTES = 256 << 30
 _WITH_BFLOAT16 = (Soc.ASCEND_910B, Soc.ASCEND_950)
 
 
 def create(kind: type[Operator], params: Mapping[str, Any], soc: Soc) -> Operator:
     """Stage C."""
+    note_applied(PARAM, _WELL_TYPED)
     try:
         op = kind.model_validate({**canonical(params), "soc": soc, "promoted": False})
-    except ValidationError:
-        op = None
-    require(op, PARAM, "required parameters are given, each has its JSON type, and rsv is all zero")
-    assert op is not None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise Refusal(PARAM, _WELL_TYPED, f"{key}: {first['msg'].lower()}") from None
     op.check_params()
     return op
 
