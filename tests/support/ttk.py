@@ -1,6 +1,7 @@
 """TTK rows for tests, and running them in this process."""
 
 import csv
+import io
 from pathlib import Path
 
 from farm.cases.model import Source
@@ -45,3 +46,15 @@ def run_case(case, device=None, plugins=(), **settings):
 
 def run_row(cells, **options):
     return run_case(to_case(cells), **options)
+
+
+def tensors_of(cells, **options):
+    """The outcome, and by role (`input`, `output`, `golden`) the tensors that it dumped."""
+    import torch
+
+    outcome = run_row(cells, dump={"roles": ["in", "out", "golden"], "format": "pt"}, **options)
+    assert outcome.artifacts, outcome.reason
+    found = {"input": [], "output": [], "golden": []}
+    for name, data in outcome.artifacts.items():
+        found[name.split("_")[0]].append(torch.load(io.BytesIO(data), weights_only=True))
+    return outcome, found

@@ -112,6 +112,10 @@ class TtkCase(Case):
         return soc in self.socs
 
     @property
+    def operands(self) -> list[Operand]:
+        return [operand for slot in self.slots for operand in slot.operands if operand]
+
+    @property
     def inputs(self) -> list[Operand]:
         slots = (slot for index, slot in enumerate(self.slots) if index not in self.output_slots)
         return [operand for slot in slots for operand in slot.operands if operand]
@@ -135,14 +139,9 @@ class TtkCase(Case):
         return None if ours else "ttk"
 
     @property
-    def isolated(self) -> bool:
-        """Once set, torch_npu's precision mode cannot be unset."""
-        return self.provider is None and "CubeMathType" in self.attributes
-
-    @property
     def _described(self) -> list[Operand]:
         """The inputs; or, where every tensor is also an output, those."""
-        return self.inputs or [each for slot in self.slots for each in slot.operands if each]
+        return self.inputs or self.operands
 
 
 def as_perf(case: Case) -> Case:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from farm import limits
 from farm.cases.specs import DType, Format, Shape
@@ -12,7 +12,7 @@ from farm.cases.ttk.literals import parse, shown
 T = TypeVar("T")
 
 Number = int | float
-Entry = T | None | list[T | None]
+Entry: TypeAlias = list[T | None] | T | None
 """What a column says of one slot: a value, nothing, or a group for a tensor list."""
 
 DEFAULT_RANGE = (-2, 2)
@@ -163,7 +163,7 @@ def flat(entries: Sequence[Entry[T]]) -> list[T | None]:
 def spread(entries: list[Entry[T]], sizes: Sequence[int], *, pad: bool = False) -> list[T | None]:
     """One value for each tensor of slots that hold `sizes` tensors. `pad` allows too few."""
     if not entries or not sizes:
-        return [None] * sum(sizes)
+        return [None for _ in range(sum(sizes))]
     if len(entries) == 1 and len(flat(entries)) == 1:
         return flat(entries) * sum(sizes)
     if len(entries) == len(flat(entries)) == sum(sizes) > len(sizes):

@@ -108,8 +108,9 @@ class _Reader:
 
     def _combine(self, left: Any, op: ast.operator, right: Any) -> Any:
         if isinstance(left, _NUMBER) and isinstance(right, _NUMBER):
-            grows = isinstance(op, ast.Pow | ast.LShift) and isinstance(left, int)
-            if grows and isinstance(right, int) and right * max(left.bit_length(), 1) > 1 << 16:
+            grows = isinstance(op, ast.Pow | ast.LShift)
+            bits = max(left.bit_length(), 1) if grows and isinstance(left, int) else 0
+            if isinstance(right, int) and right * bits > 1 << 16:
                 raise _too_large()
         elif isinstance(op, ast.Mult):
             items, times = (right, left) if isinstance(left, int) else (left, right)

@@ -8,7 +8,7 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -52,9 +52,13 @@ class Api:
     def in_place(self) -> bool:
         return bool(re.search(r"[^_]_$|\.__i\w+__$", self.name))
 
+    @property
+    def leaves_values_undefined(self) -> bool:
+        return bool(re.match(r"torch\..*\b(new_)?empty", self.name))
+
 
 @lru_cache(maxsize=1024)
-def resolve(name: str, device_kind: str, allowed: Collection[str] = ()) -> Api:
+def resolve(name: str, device_kind: str, allowed: tuple[str, ...] = ()) -> Api:
     """Raises Unsupported for anything but a tensor operator that can run on this device."""
     if name.endswith(".backward"):
         return replace(resolve(name.removesuffix(".backward"), device_kind, allowed), backward=True)
@@ -83,7 +87,7 @@ def _of_torch(name: str) -> Api | None:
     is_method = owner == "torch.Tensor"
     if is_method and (_CASTS.fullmatch(leaf) or _ARITHMETIC.fullmatch(leaf)):
         return Api(name, function, (Overload((_SELF, _OTHER) if "_" in leaf else (_SELF,)),))
-    overloads = _overloads("aten", function.__name__, generated=False)
+    overloads = _overloads("aten", getattr(function, "__name__", leaf), generated=False)
     if is_method:
         overloads = [overload.as_method() for overload in overloads if not overload.outs]
     if inspect.isfunction(function):
@@ -104,7 +108,7 @@ def _of_torch_npu(name: str, path: list[str]) -> Api | None:
     return Api(name, function, tuple(overloads), names_outs=True)
 
 
-def _registered(name: str, library: str, path: list[str], allowed: Collection[str]) -> Api | None:
+def _registered(name: str, library: str, path: list[str], allowed: tuple[str, ...]) -> Api | None:
     """`torch.ops.LIBRARY.OPERATOR`, perhaps with an overload's name after it."""
     if len(path) not in (1, 2):
         return None
@@ -119,7 +123,7 @@ def _registered(name: str, library: str, path: list[str], allowed: Collection[st
     return Api(name, function, tuple(overloads), names_outs=True)
 
 
-def _of_package(name: str, allowed: Collection[str]) -> Api | None:
+def _of_package(name: str, allowed: tuple[str, ...]) -> Api | None:
     """Only what the package defines itself, and not what it has imported."""
     package = name.partition(".")[0]
     _import(name, package, allowed)
@@ -136,7 +140,7 @@ def _of_package(name: str, allowed: Collection[str]) -> Api | None:
     return Api(name, function, tuple(signatures.of_function(function)))
 
 
-def _import(name: str, package: str, allowed: Collection[str]) -> None:
+def _import(name: str, package: str, allowed: tuple[str, ...]) -> None:
     if package not in allowed:
         raise Unsupported(f"{name} needs the package {package}; --allow-package allows it")
     try:
@@ -170,7 +174,9 @@ def _is_tensor_operator(schema: torch.FunctionSchema) -> bool:
         torch._C._dispatch_has_kernel(f"{schema.name}.{schema.overload_name}".rstrip("."))
         and any("Tensor" in str(each.type) for each in (*schema.arguments, *schema.returns))
         and bool(schema.returns or schema.is_mutable)
-        and not any(re.search("file|path|dir$", argument.name) for argument in schema.arguments)
+        and not any(
+            re.search("file|path|dir", a.name) for a in schema.arguments if "str" in str(a.type)
+        )
     )
 
 

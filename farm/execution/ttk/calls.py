@@ -32,6 +32,10 @@ class Call:
             ]
             self.buffers.append([buffer for buffer, _ in placed])
             self.tensors.append([tensor for _, tensor in placed])
+        # An API that returns nothing, as `_foreach_add_` does, is judged by what it writes.
+        results = binding.results or (() if binding.overload.returns else binding.written)
+        self._results = self._of_slots(results)
+        self._mutated = self._of_slots([s for s in case.inplace_slots if s not in results])
         self._leaves = [tensor for tensor in self.inputs if tensor.is_floating_point()]
         for leaf in self._leaves if binding.api.backward else ():
             leaf.requires_grad_()
@@ -45,30 +49,22 @@ class Call:
     def of_api(self, function: Callable[..., Any], device: str) -> Callable[[], list[Tensor]]:
         """The work, with its arguments prepared. It gives the outputs that are compared."""
         args, kwargs = self.binding.arguments(self.tensors, device)
-        results = self._of_slots(self.binding.results)
-        mutated = self._mutated()
 
         def work() -> list[Tensor]:
             returned = function(*args, **kwargs)
-            return self._with_gradients(results or flattened(returned)) + mutated
+            return self._with_gradients(self._results or flattened(returned)) + self._mutated
 
         return work
 
     def of_plugin(self, function: Function) -> Callable[[], list[Tensor]]:
-        """A plugin returns its outputs, even where the row has slots for them."""
+        """A plugin may return its outputs even where the row has slots for them."""
         inputs, params = self.inputs, deepcopy(dict(self.case.attributes))
-        results, mutated = self._of_slots(self.binding.results), self._mutated()
-        return lambda: (
-            self._with_gradients(flattened(function(list(inputs), dict(params))) or results)
-            + mutated
-        )
 
-    def _mutated(self) -> list[Tensor]:
-        """A call that returns nothing, as `_foreach_add_` does, is judged by what it writes."""
-        silent = not (self.binding.overload.returns or self.binding.results)
-        return self._of_slots(
-            sorted({*self.case.inplace_slots, *(self.binding.written if silent else ())})
-        )
+        def work() -> list[Tensor]:
+            returned = function(list(inputs), dict(params))
+            return self._with_gradients(flattened(returned) or self._results) + self._mutated
+
+        return work
 
     def _with_gradients(self, outputs: list[Tensor]) -> list[Tensor]:
         roots = (

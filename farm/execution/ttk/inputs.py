@@ -59,7 +59,7 @@ def _filled(
 ) -> Tensor:
     draw = _floats if dtype.is_floating_point else _integers
     data, planted = draw(dtype, values, operand.elements, stream, distribution)
-    if len(planted) > 1 and math.prod(operand.shape):
+    if len(planted) > 1 and all(operand.shape):
         reachable = None
         if operand.view:
             reachable = viewed(torch.arange(operand.elements), operand).unique().numpy()

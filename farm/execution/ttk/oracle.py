@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,7 +46,7 @@ class Oracle:
     def buffers(self) -> Tensors:
         """On the host, by slot. No provider is ever handed these very tensors."""
         buffers = [
-            [each and self._buffer(each, index, place) for place, each in enumerate(slot.operands)]
+            [self._buffer(each, index, place) for place, each in enumerate(slot.operands)]
             for index, slot in enumerate(self.case.slots)
         ]
         views = Call(self.case, self.binding, buffers, lambda buffer, _: buffer.detach()).tensors
@@ -59,8 +60,10 @@ class Oracle:
         return buffers
 
     def seed(self) -> None:
-        """For operators and hooks that draw from torch's own generator."""
-        torch.default_generator.manual_seed(int(self._stream.fork("torch").rng.randint(1 << 31)))
+        """For operators and hooks that draw from the global generators."""
+        seed = int(self._stream.fork("global").rng.randint(1 << 31))
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
 
     def expected(self, *, promote: bool) -> Expected:
         """By `golden_api`, else by a plugin, else by the same API on the CPU."""
@@ -77,12 +80,39 @@ class Oracle:
             expected = Expected(tensors, _named(f"plugin {plugins.version(function)}", promote))
         else:
             expected = self._of_same_api(promote)
+        if not expected.tensors:
+            raise FarmError(f"the reference ({expected.source}) gave no tensor")
         source = f"draws v{draws.VERSION}, ttk inputs v{inputs.VERSION}, {expected.source}"
         if golden or self.spec.get("customize_inputs"):
             source += f", spec {self.spec.version}"
-        return replace(expected, tensors=[t.detach() for t in expected.tensors], source=source)
+        return replace(
+            expected, tensors=[t.detach().to_dense() for t in expected.tensors], source=source
+        )
 
-    def _buffer(self, operand: Operand, slot: int, place: int) -> Tensor:
+    def acceptable(self, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> list[torch.dtype]:
+        """The outputs' due dtypes, where another API's result, of any width, is the reference.
+
+        An output earns no looser tolerance by being narrower than the row's own floats.
+        """
+        stated = {torch_dtype(each.dtype) for each in self.case.operands}
+        stated |= {each for each in self.binding.given.values() if isinstance(each, torch.dtype)}
+        halves = (
+            {torch.float16, torch.bfloat16} if any(d.is_floating_point for d in stated) else set()
+        )
+
+        def due(got: torch.dtype, wide: torch.dtype) -> torch.dtype:
+            alike = (got.is_floating_point, got.is_complex) == (
+                wide.is_floating_point,
+                wide.is_complex,
+            )
+            return got if alike and got not in halves - stated else wide
+
+        pairs = [due(got.dtype, wide.dtype) for got, wide in zip(actual, expected, strict=False)]
+        return pairs + [tensor.dtype for tensor in expected[len(pairs) :]]
+
+    def _buffer(self, operand: Operand | None, slot: int, place: int) -> Tensor | None:
+        if operand is None:
+            return None
         if slot in self.binding.results and self.binding.overload.outs:
             return torch.ones(operand.storage).to(torch_dtype(operand.dtype))
         return inputs.generate(operand, self._stream.fork(slot, place), self.settings.input_dist)
@@ -118,7 +148,9 @@ class Oracle:
         """The CPU lacks some narrow dtypes, and some APIs take nothing wider."""
         try:
             plain = self._evaluated(binding, promote=False)
-        except Unsupported:
+        except (BadCell, Unsupported) as error:
+            if isinstance(error, BadCell) and self.context.device.kind == "cpu":
+                raise
             return replace(self._evaluated(binding, promote=True), dtypes=None)
         if promote:
             with suppress(BadCell, Unsupported):

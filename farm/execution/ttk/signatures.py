@@ -46,9 +46,10 @@ class Overload:
 
 
 def of_schema(schema: torch.FunctionSchema) -> Overload:
-    parameters, outs = [], []
+    parameters: list[Parameter] = []
+    outs: list[Parameter] = []
     for argument in schema.arguments:
-        declared = str(argument.real_type)  # type: ignore[attr-defined]
+        declared = str(argument.real_type)
         parameter = Parameter(
             argument.name,
             _normalised(declared),
@@ -56,7 +57,7 @@ def of_schema(schema: torch.FunctionSchema) -> Overload:
             nullable=declared.startswith("Optional"),
             keyword_only=argument.kwarg_only,
             written=bool(argument.alias_info and argument.alias_info.is_write),
-            length=argument.N or 1,
+            length=argument.N or 1,  # type: ignore[attr-defined]
         )
         is_out = parameter.written and parameter.keyword_only and not parameter.nullable
         (outs if is_out else parameters).append(parameter)
@@ -67,7 +68,7 @@ def of_function(function: Callable[..., Any]) -> list[Overload]:
     """Without `out`, and then with it if the function takes one."""
     # `max_pool2d` and its kind only choose between two functions that take the same.
     choices = torch._jit_internal.boolean_dispatched
-    if inspect.isfunction(function) and function in choices:
+    while inspect.isfunction(function) and function in choices:
         function = choices[function]["if_false"]
     try:
         declared = inspect.signature(function).parameters.values()

@@ -83,8 +83,8 @@ def call(
 
 def _fed(function: Callable[..., Any], positional: dict[str, Any], named: Mapping[str, Any]) -> Any:
     """A parameter gets the value of its name, or else the one at its position."""
-    args, kwargs, by_position = [], {}, list(positional.values())
-    rest = dict(named)
+    args, by_position, rest = [], list(positional.values()), dict(named)
+    kwargs: dict[str, Any] = {}
     for index, parameter in enumerate(inspect.signature(function).parameters.values()):
         name = parameter.name
         if parameter.kind is parameter.VAR_POSITIONAL:

@@ -38,7 +38,7 @@ def coerced(value: Any, parameter: Parameter) -> Any:
     element = _element_type(parameter)
     if isinstance(value, tuple):
         return [_of_number(item, element) for item in value]
-    if parameter.is_list and isinstance(value, int | float):
+    if parameter.is_list and element != "float" and isinstance(value, int | float):
         return [_of_number(value, element)] * parameter.length
     return _of_number(value, element)
 

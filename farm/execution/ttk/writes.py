@@ -1,7 +1,6 @@
 """Memory that an operator changed though it had no business to."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,7 +10,6 @@ from farm.devices.base import Device
 from farm.execution.ttk.binding import Tensors
 from farm.execution.ttk.calls import Call
 from farm.execution.ttk.inputs import viewed
-from farm.outcome import Outcome, Status
 from farm.tensors.dtypes import raw_bytes, same_bits
 
 
@@ -29,17 +27,6 @@ def stray(call: Call, originals: Tensors, untouched: Collection[int], device: De
             elif operand.view and _changed_outside(operand, before, device.fetch(after)):
                 return f"the operator wrote outside the view of slot {index}"
     return None
-
-
-def spoilt(outcome: Outcome, write: str) -> Outcome:
-    """A failure, however close the outputs came."""
-    accuracy = outcome.accuracy
-    return replace(
-        outcome,
-        status=Status.FAILED,
-        reason="; ".join(filter(None, [write, outcome.reason])),
-        accuracy=accuracy and replace(accuracy, error_ratio=max(2, accuracy.error_ratio)),
-    )
 
 
 def _changed_outside(operand: Operand, before: Tensor, after: Tensor) -> bool:
