@@ -48,13 +48,19 @@ def measure(options: Options) -> Iterator[Figure]:
 
 
 def _regressions(store: Store, latencies: np.ndarray, sample: int) -> Iterator[Figure]:
-    costs = [farm("regressions", "--results", store.root, "--format", "json") for _ in range(3)]
-    rate = len(latencies) / min(cost.seconds for cost in costs)
+    tiny = Store(store.root.with_name("tiny"))
+    _add_run(tiny, 0, _rows(np.random.default_rng(0), 1), latencies[:1, 0])
+    costs, idle = (
+        [farm("regressions", "--results", each.root, "--format", "json") for _ in range(3)]
+        for each in (store, tiny)
+    )
+    seconds, start_up = (min(cost.seconds for cost in of) for of in (costs, idle))
+    rate = len(latencies) / max(seconds - start_up, 0.001)
     name = f"`regressions` over {len(latencies):,} series of {s.RUNS} runs"
     if python := s.peers_python():
         series = [s.Series(values, []) for values in latencies[:sample].tolist()]
         theirs = sample / s.by_peer(python, "Otava", series)[1]
-        note = f"{rate:,.0f} series/s with start-up and reading; Otava {theirs:,.0f} without"
+        note = f"{seconds:.2f} s, of which start-up {start_up:.2f} s; Otava {theirs:,.0f} series/s"
         yield Figure(f"{name}, against Otava", rate / theirs, at_least=20, note=note)
     else:
         yield Figure(name, rate, " series/s")
@@ -67,14 +73,18 @@ def _rows(rng: np.random.Generator, cases: int) -> dict[str, Sequence[object]]:
         **dict.fromkeys(("soc", "target_soc"), "Ascend910B"),
         **dict.fromkeys(("stands", "final"), True),
         **dict.fromkeys(("flaky", "disturbed"), False),
-        "kind": "perf", "dtype": "float16", "status": "passed", "judged_by": "provider",
-        "provider": "atb", "chip": "Ascend910B3", "device": "npu", "node": "node1",
-
-            "attempt": 1,
-            "purpose": "first",
-            "timing_method": "event/warm",
-            "error_basis": "seed 0"
-        ,
+        "kind": "perf",
+        "dtype": "float16",
+        "status": "passed",
+        "judged_by": "provider",
+        "provider": "atb",
+        "chip": "Ascend910B3",
+        "device": "npu",
+        "node": "node1",
+        "attempt": 1,
+        "purpose": "first",
+        "timing_method": "event/warm",
+        "error_basis": "seed 0",
         "source_file": "cases.csv",
     }
     return {name: [value] * cases for name, value in same.items()} | {

@@ -61,10 +61,10 @@ def diff(store: Store, first: Run, second: Run, threshold: float | None = None) 
     for case, row in (olds | news).items():
         old, new = olds.get(case, {}), news.get(case, {})
         for move, column in _moves(old, new, threshold):
-            names = (row[name] for name in ("case_name", "op", *_CASE))
-            sides = old.get(column), new.get(column)
+            fields = {name: row[name] for name in ("case_name", "op", *_CASE)}
+            fields |= {"before": old.get(column), "after": new.get(column), "unit": _UNITS[column]}
             worse = move is Move.SLOWER or (_is_worse(move, new) and not new["known_failure"])
-            differences.append(Difference(move, *names, *sides, _UNITS[column], worse))
+            differences.append(Difference(move, **fields, worse=worse))
     return sorted(differences, key=lambda each: list(Move).index(each.change))
 
 

@@ -47,7 +47,7 @@ class Expectations:
 
         lines = history.latency
         rows = lines.rows[lines.last_points]
-        latencies, offsets, noise, _ = timings_of(history)
+        latencies, offsets, noise, *_ = timings_of(history)
         limits = outlook(np.log(latencies), offsets[:-1], offsets[1:], noise).limit
         expectations._limits.update(zip(keys(rows, *_LIKE), limits.tolist(), strict=True))
         rows = np.sort(rows)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from farm.outcome import NOT_RUN, Status
 from farm.store.layout import Store
 from farm.store.reading import read_columns, read_each, read_results
 from farm.store.runs import Run
-from farm.store.schema import KEY
+from farm.store.schema import KEY, SCHEMA
 
 STATUSES = tuple(Status)
 """A status line's values are places in this."""
@@ -40,11 +41,19 @@ class Naming(NamedTuple):
 
 
 _TEXT = (
-    *Series._fields,
-    *("status", "judged_by", "known_failure", "error_basis"),
+    *("soc", "target_soc", "provider", "status", "judged_by", "known_failure", "error_basis"),
     *("chip", "timing_method", "device", "device_id"),
 )
-_OTHER = ("flaky", "disturbed", "error_ratio", "latency_us", "latency_spread_us", "cycles")
+"""Columns of few values."""
+_OTHER = (
+    "case_id",
+    "flaky",
+    "disturbed",
+    "error_ratio",
+    "latency_us",
+    "latency_spread_us",
+    "cycles",
+)
 
 
 class History:
@@ -57,11 +66,18 @@ class History:
         with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
             readings = {run.run_id: pool.submit(_read, store, run, extra) for run in runs}
             whole = list(read_each(runs, lambda run: readings.pop(run.run_id).result()))
-        self.runs, tables = [run for run, _ in whole], [table for _, table in whole]
+        self.runs, tables = [run for run, _ in whole], [table for _, (table, _) in whole]
         kept = {run.run_id for run in self.runs}
         self.damaged = [run for run in runs if run.run_id not in kept]
-        self.run_of: Ints = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-        self.columns = Columns(tables)
+        sizes = [len(table) for table in tables]
+        self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
+        self.first_latencies = {
+            start + row: latency
+            for start, (_, (_, firsts)) in zip(accumulate([0, *sizes]), whole, strict=False)
+            for row, latency in firsts.items()
+        }
+        """By row: what a case measured before it was measured again."""
+        self.columns = Columns(pa.concat_tables(tables or [SCHEMA.empty_table()]))
         self.series_of = self.columns.combined(*Series._fields)
 
     @cached_property
@@ -94,11 +110,13 @@ class History:
         self, values: Floats, where: Bools, like: Sequence[str] = (), *, median: bool = False
     ) -> Lines:
         """A line for each series and value of the columns `like`. See `collapse`."""
-        rows = self._by_series[where[self._by_series]]
-        line_of = self.series_of[rows]
+        rows, line_of, runs = self._by_series
+        if not where.all():
+            kept = np.flatnonzero(where[rows]) if where.any() else slice(0)
+            rows, line_of, runs = rows[kept], line_of[kept], runs[kept]
         for name in like if len(rows) else ():
             line_of = self.columns.refine(line_of, name, rows)
-        return collapse(rows, line_of, self.run_of[rows], values[rows], median=median)
+        return collapse(rows, line_of, runs, values[rows], median=median)
 
     def series(self, row: int) -> Series:
         return Series(*(self.columns.text(name, row) or "" for name in Series._fields))
@@ -112,8 +130,15 @@ class History:
         return self._names[run].get(series) or [Naming(series.case_id, "")]
 
     @cached_property
-    def _by_series(self) -> Ints:
-        return np.argsort(self.series_of, kind="stable")
+    def _by_series(self) -> tuple[Ints, Ints, Ints]:
+        """The rows in the order of their series, with the series and the run of each."""
+        # Sorting plain numbers is several times as quick as a stable argsort.
+        packed = np.left_shift(self.series_of, 32, dtype=np.int64)
+        packed |= np.arange(len(packed), dtype=np.int32)
+        packed.sort()
+        rows = packed & 0xFFFFFFFF
+        packed >>= 32
+        return rows, packed, self.run_of[rows]
 
     @cached_property
     def _passed(self) -> Bools:
@@ -121,29 +146,26 @@ class History:
 
     @cached_property
     def _last_run(self) -> Ints:
-        last = np.zeros(self.series_of.max(initial=0) + 1, np.int64)
-        np.maximum.at(last, self.series_of, self.run_of)
-        return last
+        """Of each series."""
+        return self.status.runs[self.status.last_points]
 
 
-def _read(store: Store, run: Run, extra: Sequence[str]) -> pa.Table:
-    """Final results. `first_latency_us` is what a case measured before it was measured again."""
-    attempts = read_columns(store, run, [*_TEXT, *_OTHER, *extra, "final"], encoded=_TEXT)
-    if pc.all(attempts["final"], min_count=0).as_py():
-        return attempts.append_column("first_latency_us", pa.nulls(len(attempts), pa.float64()))
-    # Read afresh, since a live run may have grown.
-    columns = list(dict.fromkeys([*attempts.column_names, *KEY, "purpose", "stands"]))
+def _read(store: Store, run: Run, extra: Sequence[str]) -> tuple[pa.Table, dict[int, float]]:
+    """The final results; and by row, the first latency of each that was measured again."""
+    columns = [*_TEXT, *_OTHER, *extra, "final"]
     attempts = read_columns(store, run, columns, encoded=_TEXT)
+    if pc.all(attempts["final"], min_count=0).as_py():
+        return attempts, {}
+    # Read afresh, since a live run may have grown.
+    attempts = read_columns(store, run, [*columns, "row_id", "purpose", "stands"], encoded=_TEXT)
     results = attempts.filter(attempts["final"])
     sound = pc.field("stands") & ~pc.field("final") & ~pc.coalesce(pc.field("disturbed"), False)
-    earlier = attempts.filter(sound).select([*KEY, "latency_us"]).to_pylist()
-    latencies = {tuple(row[name] for name in KEY): row["latency_us"] for row in earlier}
-    first = np.full(len(results), np.nan)
+    earlier = attempts.filter(sound & (pc.field("latency_us") > 0)).select([*KEY, "latency_us"])
+    latencies = {tuple(row[name] for name in KEY): row["latency_us"] for row in earlier.to_pylist()}
     again = pc.indices_nonzero(pc.equal(results["purpose"], "confirm").combine_chunks())
-    keys = results.select(KEY).take(again).to_pylist()
-    first[again.to_numpy()] = [latencies.get(tuple(key.values())) or np.nan for key in keys]
-    results = results.select([*_TEXT, *_OTHER, *extra, "final"])
-    return results.append_column("first_latency_us", pa.array(first))
+    keys = (tuple(key.values()) for key in results.select(KEY).take(again).to_pylist())
+    pairs = zip(again.to_pylist(), keys, strict=True)
+    return results.select(columns), {row: latencies[key] for row, key in pairs if key in latencies}
 
 
 def _read_names(store: Store, run: Run) -> dict[tuple[str, ...], list[Naming]]:

@@ -16,25 +16,33 @@ class Timings(NamedTuple):
     offsets: Ints
     expected_noise: Floats
     """For each line: what its kind of device, or the spread of its samples, suggests."""
+    remeasured: Ints
+    """The points that were measured twice."""
     first_measurements: Floats
-    """For each point: its first measurement if it was measured twice, else NaN."""
+    """Of those."""
 
 
 def timings_of(history: History) -> Timings:
     lines = history.latency
-    drag = _drag(history)
-    firsts = history.columns.numbers("first_latency_us")[lines.rows]
-    return Timings(lines.values / drag, lines.offsets, _expected_noise(history), firsts / drag)
+    latencies, drag = lines.values, np.broadcast_to(1.0, len(lines.values))
+    if "cpu" in history.columns.encoded("device")[1]:
+        drag = _drag(history)
+        latencies = latencies / drag
+    firsts = history.first_latencies
+    again = np.flatnonzero(np.isin(lines.rows, np.array(list(firsts), int)))
+    first = np.array([firsts[row] for row in lines.rows[again].tolist()]) / drag[again]
+    return Timings(latencies, lines.offsets, _expected_noise(history), again, first)
 
 
 def _expected_noise(history: History) -> Floats:
+    """By a line's first points. Later ones would not add much, as its own noise shows by then."""
     lines = history.latency
-    if not len(lines):
-        return np.empty(0)
-    spreads = history.columns.numbers("latency_spread_us")[lines.rows] / lines.values
+    points = np.minimum(lines.offsets[:-1, None] + np.arange(8), lines.last_points[:, None])
+    spreads = (
+        history.columns.numbers("latency_spread_us")[lines.rows[points]] / lines.values[points]
+    )
     spreads = np.nan_to_num(spreads / _DEVIATIONS_IN_QUARTILE_RANGE)
-    spreads = np.minimum(spreads, max(policy.NOISE.values()))
-    mean = np.add.reduceat(spreads, lines.offsets[:-1]) / np.diff(lines.offsets)
+    mean = np.minimum(spreads, max(policy.NOISE.values())).mean(axis=1)
     of_device = history.columns.mapped("device", policy.NOISE)[lines.rows[lines.last_points]]
     return np.asarray(np.maximum(mean, of_device))
 

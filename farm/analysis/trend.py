@@ -119,8 +119,8 @@ class Trends:
 
     def _by_run(self, measure: tuple[Lines, Ints], row: int) -> dict[int, tuple[float, int]]:
         lines, series_of_line = measure
-        points = {}
-        for line in np.flatnonzero(series_of_line == self._history.series_of[row]):
+        points: dict[int, tuple[float, int]] = {}
+        for line in np.flatnonzero(series_of_line == self._history.series_of[row]).tolist():
             span = lines.span(line)
             pairs = zip(lines.values[span].tolist(), lines.rows[span].tolist(), strict=True)
             points.update(zip(lines.runs[span].tolist(), pairs, strict=True))

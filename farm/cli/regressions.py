@@ -1,5 +1,6 @@
 """`farm regressions` and `farm accept`."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -95,6 +96,8 @@ def accept(
 def _changes(
     store: "Store", track: str, kind: str | None, op: str | None, soc: str | None
 ) -> list[Change]:
+    # On many small columns, Arrow's own allocator spends more time claiming pages than reading.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from farm.analysis.regressions import changes_on
 
     return [

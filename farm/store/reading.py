@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import pyarrow as pa
@@ -49,30 +50,65 @@ def read_results(store: Store, run: Run, columns: Sequence[str] | None = None) -
 def read_columns(
     store: Store, run: Run, columns: Sequence[str], encoded: Collection[str] = ()
 ) -> pa.Table:
-    """Every attempt. The `encoded` text columns come as dictionaries, which is far quicker."""
+    """Every attempt. The `encoded` text columns come as dictionaries, which suits few values."""
     folder = store.folder(run.run_id)
     try:
         if folder.journals():
             table = read_attempts(folder)
+            rows, uniform = len(table), {}
         else:
-            metadata = read_footer(folder)
-            stored = set(metadata.schema.to_arrow_schema().names)
+            footer = read_footer(folder)
+            rows, uniform = footer.num_rows, _uniform(footer, columns, encoded)
+            varied = [name for name in columns if name not in uniform]
             with pq.ParquetFile(
                 folder.parquet,
-                metadata=metadata,
-                read_dictionary=[name for name in encoded if name in stored],
+                metadata=footer,
+                read_dictionary=[name for name in varied if name in encoded],
+                pre_buffer=False,
                 page_checksum_verification=True,
             ) as file:
-                table = file.read([name for name in columns if name in stored], use_threads=False)
+                table = file.read(varied, use_threads=False)
     except _READ_ERRORS as error:
         raise _damaged(folder) from error
-    present = set(table.column_names)
     arrays = {}
     for name in columns:
-        # A file lacks the columns that were added after it, and an import those it has no use for.
-        array = table[name] if name in present else pa.nulls(len(table), SCHEMA.field(name).type)
-        arrays[name] = array.dictionary_encode() if name in encoded else array
+        if name in uniform:
+            arrays[name] = _repeated(name, uniform[name], rows, name in encoded)
+        else:
+            arrays[name] = table[name].dictionary_encode() if name in encoded else table[name]
     return pa.table(arrays)
+
+
+def _uniform(
+    footer: pq.FileMetaData, columns: Sequence[str], texts: Collection[str]
+) -> dict[str, str | None]:
+    """The columns that need no reading, as the footer shows that they hold one text or nothing.
+
+    A file also lacks the columns that were added after it, and an import those it has no use for.
+    """
+    places = {footer.schema.column(i).path.partition(".")[0]: i for i in range(footer.num_columns)}
+    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+    uniform: dict[str, str | None] = {name: None for name in columns if name not in places}
+    for name in set(columns) - set(uniform) if groups else ():
+        parts = [group.column(places[name]).statistics for group in groups]
+        if any(part is None for part in parts) or pa.types.is_list(SCHEMA.field(name).type):
+            continue
+        if not any(part.num_values for part in parts):
+            uniform[name] = None
+        elif name in texts and all(part.has_min_max and not part.null_count for part in parts):
+            first, *others = {end for part in parts for end in (part.min, part.max)}
+            if not others:
+                uniform[name] = first
+    return uniform
+
+
+@lru_cache(maxsize=64)
+def _repeated(name: str, text: str | None, rows: int, encoded: bool) -> pa.Array:
+    """Night after night the same, so one array serves many runs."""
+    if not encoded:
+        return pa.nulls(rows, SCHEMA.field(name).type)
+    codes = pa.repeat(pa.scalar(None if text is None else 0, pa.int32()), rows)
+    return pa.DictionaryArray.from_arrays(codes, pa.array([text] * (text is not None), pa.string()))
 
 
 def read_footer(folder: RunFolder) -> pq.FileMetaData:

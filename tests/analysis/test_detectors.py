@@ -10,9 +10,10 @@ from farm.analysis.detectors import latency
 from farm.analysis.detectors.exact import detect_cycles, detect_errors
 
 
-def detect(*lines, firsts=None):
+def detect(*lines, remeasured=()):
     offsets = np.array([0, *accumulate(map(len, lines))])
-    found = dict(latency.detect(np.concatenate(lines), offsets, first_measurements=firsts))
+    values, twice = np.concatenate(lines), np.array(remeasured, int)
+    found = dict(latency.detect(values, offsets, None, twice, values[twice]))
     return [found.get(line, []) for line in range(len(lines))]
 
 
@@ -62,8 +63,8 @@ LINES = st.lists(
 
 @given(LINES, st.randoms())
 def test_any_series_give_findings_within_them(lines, random):
-    firsts = np.array([random.choice([np.nan, value]) for line in lines for value in line])
-    for line, findings in zip(lines, detect(*lines, firsts=firsts), strict=True):
+    twice = [point for point in range(sum(map(len, lines))) if random.random() < 0.5]
+    for line, findings in zip(lines, detect(*lines, remeasured=twice), strict=True):
         for finding in findings:
             assert 0 < finding.at < len(line)
             assert min(line) * 0.999 <= min(finding.before, finding.after)

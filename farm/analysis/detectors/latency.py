@@ -20,6 +20,8 @@ from farm.analysis.detectors.outlook import outlook
 _SMALLEST = 0.9 * math.log1p(policy.SMALLEST_SLOWDOWN)
 """A change of just the smallest size is measured a little under it half the time."""
 
+_NONE = np.empty(0, int)
+
 
 class _Level(NamedTuple):
     line: int
@@ -34,19 +36,20 @@ def detect(
     latencies: Floats,
     offsets: Ints,
     expected_noise: Floats | None = None,
-    first_measurements: Floats | None = None,
+    remeasured: Ints = _NONE,
+    first_measurements: Floats = _NONE,
 ) -> Iterator[tuple[int, list[Finding]]]:
     """Each line that changed, with its changes. Line `i` is `latencies[offsets[i]:offsets[i+1]]`.
 
     Latencies are positive and finite. `expected_noise` is each line's, as a share of its latency.
-    `first_measurements` is NaN but for the points that were measured twice.
+    `remeasured` are the points that were measured twice, in order, and `first_measurements` theirs.
     """
     values = np.log(latencies)
     expected = np.zeros(len(offsets) - 1) if expected_noise is None else expected_noise
     starts, noise = _split(values, offsets, expected)
     confirmed = np.zeros(len(values), bool)
-    if first_measurements is not None:
-        _confirm(values, np.log(first_measurements), offsets, expected, starts, confirmed)
+    lower = np.minimum(values[remeasured], np.log(first_measurements))
+    _confirm(values, offsets, expected, remeasured, lower, starts, confirmed)
     found = _levels(values, offsets, noise, starts, confirmed)
     for line, levels in groupby(found, key=lambda level: level.line):
         points = values[offsets[line] : offsets[line + 1]]
@@ -68,17 +71,24 @@ def _split(values: Floats, offsets: Ints, expected: Floats) -> tuple[Bools, Floa
 
 
 def _confirm(
-    values: Floats, firsts: Floats, offsets: Ints, expected: Floats, starts: Bools, confirmed: Bools
+    values: Floats,
+    offsets: Ints,
+    expected: Floats,
+    points: Ints,
+    lower: Floats,
+    starts: Bools,
+    confirmed: Bools,
 ) -> None:
     """Starts a level wherever both measurements were slow, and ends it when one is not."""
-    points = np.setdiff1d(np.flatnonzero(~np.isnan(firsts)), offsets)
+    has_past = ~np.isin(points, offsets)
+    points, lower = points[has_past], lower[has_past]
     lines = np.searchsorted(offsets, points, side="right") - 1
     levels, limits = outlook(values, offsets[lines], points, expected[lines])
     slow_until = 0
-    for point, line, level, limit in zip(points, lines, levels, limits, strict=True):
+    for point, least, line, level, limit in zip(points, lower, lines, levels, limits, strict=True):
         if point < slow_until:  # The outlook has not caught up with the last slowdown.
             level, limit = values[point - 1], values[point - 1] + limit - level
-        if min(values[point], firsts[point]) <= limit:
+        if least <= limit:
             continue
         begin, end = offsets[line : line + 2]
         back = values[point:end] < min(limit, (level + values[point]) / 2)
@@ -134,14 +144,14 @@ def _means(values: Floats, begins: Ints, ends: Ints, noise: Floats) -> Floats:
 def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Finding]:
     """Steps that are too small add up, against the best level since the last one reported."""
     findings: list[Finding] = []
-    best = worst = last = 0  # Places in `levels`. `last` is where the last finding led.
+    best = worst = 0  # Places in `levels`.
     for index, (previous, level) in enumerate(pairwise(levels), start=1):
         _recover(findings, level.value, level.start)
         rose = level.value > previous.value
         sudden = _differ(previous, level, noise)
         origin = index - 1 if sudden else best if rose else worst
         if sudden or _differ(levels[origin], level, noise):
-            goes_on = findings and last == origin and findings[-1].worse == rose
+            goes_on = findings and findings[-1].worse == rose and findings[-1].recovered_at is None
             if goes_on and _is_ramp(points, levels, findings[-1], index, noise):
                 findings[-1].after, findings[-1].evidence = level.value, "creep"
             else:
@@ -152,7 +162,7 @@ def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Findi
                 findings.append(
                     Finding(first.start, levels[origin].value, level.value, evidence, first.doubt)
                 )
-            best = worst = last = index
+            best = worst = index
         elif level.value < levels[best].value:
             best = index
         elif level.value > levels[worst].value:

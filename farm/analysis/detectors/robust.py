@@ -55,7 +55,7 @@ def spread(deviations: Floats) -> Floats:
 
 def jitter(values: Floats) -> Floats:
     """The noise, from the differences between neighbours, which a step hardly touches."""
-    return spread(np.diff(values, axis=1, append=np.nan)) / np.sqrt(2)
+    return spread(np.diff(values, axis=1, append=np.nan) / np.sqrt(2))
 
 
 def cautious(measured: Floats, expected: Floats, points: Ints) -> Floats:
