@@ -9,6 +9,14 @@ if TYPE_CHECKING:
     from farm.store.layout import Store
 
 
+def pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """The callback of an option that is given as KEY=VALUE, any number of times."""
+    parts = [value.partition("=") for value in values]
+    if not all(key.strip() and sign for key, sign, _ in parts):
+        raise click.BadParameter("expected KEY=VALUE")
+    return {key.strip(): value for key, _, value in parts}
+
+
 def _open_store(_context: click.Context, _parameter: click.Parameter, root: Path) -> "Store":
     from farm.store.layout import Store
 

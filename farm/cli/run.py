@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from farm.cli.group import Exit, main
-from farm.cli.options import format_option, store_option
+from farm.cli.options import format_option, pairs, store_option
 from farm.cli.output import print_json, print_records
 from farm.cli.selecting import comma_separated, job_fields, selection_options
 from farm.errors import FarmError, Incomplete
@@ -25,13 +25,6 @@ _PATH = click.Path(path_type=Path)
 _DUMP_ROLES = ("in", "out", "golden")
 _CSV_COLUMNS = ["row_id", "case_name", "op", "kind", "soc", "target_soc", "status", "reason"]
 _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
-
-
-def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    pairs = [value.partition("=") for value in values]
-    if not all(key.strip() and sign for key, sign, _ in pairs):
-        raise click.BadParameter("expected KEY=VALUE")
-    return {key.strip(): value for key, _, value in pairs}
 
 
 @main.command()
@@ -54,7 +47,7 @@ def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     help="A fresh executor for each perf shard, each perf case, or every case.",
 )
 @click.option("--compare", metavar="METHOD", help="Such as mixed, stat_rel_err or cosine.")
-@click.option("--tolerance", multiple=True, callback=_pairs, metavar="K=V", help="Its options.")
+@click.option("--tolerance", multiple=True, callback=pairs, metavar="K=V", help="Its options.")
 @click.option("--third-party", metavar="PROVIDER", help="What cross_check measures against.")
 @click.option("--input-dist", type=click.Choice(["uniform", "normal"]), help="Of random inputs.")
 @click.option(
@@ -80,7 +73,7 @@ def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
 @click.option("--baseline-limit", type=float, help="Against *_BaseLine.csv.  [default: 1.05]")
 @click.option("--track", help="The line of history, such as nightly.  [default: default]")
 @click.option(
-    "--label", "labels", multiple=True, callback=_pairs, metavar="K=V", help="As commit=1f3a."
+    "--label", "labels", multiple=True, callback=pairs, metavar="K=V", help="As commit=1f3a."
 )
 @click.option("--strict", is_flag=True, help="Fail on skipped and unsupported rows too.")
 @click.option("--deadline", metavar="WHEN", help="Stop cleanly at 06:30, or after 90m.")

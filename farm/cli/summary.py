@@ -24,7 +24,7 @@ def as_json(summary: Summary) -> dict[str, Any]:
     return {
         **run.model_dump(include={"run_id", "track", "state", "stopped_by", "device", "provider"}),
         "target_socs": run.job["soc"],
-        "chips": summary.hardware,
+        "chips": summary.chips,
         "planned": run.planned,
         "counts": {status.value: summary.counts.get(status, 0) for status in Status},
         "tested": summary.tested,
@@ -78,9 +78,10 @@ def _totals(summary: Summary) -> Iterator[str]:
     from farm.sweep.progress import tally
 
     run = summary.run
-    chips = f" ({', '.join(summary.hardware)})" if summary.hardware else ""
+    chips = f" ({', '.join(summary.chips)})" if summary.chips else ""
     yield f"Run {run.run_id} on track {run.track}"
-    yield f"Device {run.device}{chips}, provider {run.provider}, target {', '.join(run.job['soc'])}"
+    providers, targets = ", ".join(summary.providers), ", ".join(run.job["soc"])
+    yield f"Device {run.device}{chips}; provider {providers}; target {targets}"
     yield tally(dict.fromkeys([Status.PASSED, *sorted(NOT_RUN)], 0) | summary.counts)
     if summary.judged_by_rules:
         yield (
@@ -89,7 +90,7 @@ def _totals(summary: Summary) -> Iterator[str]:
         )
     for baseline, ratios in summary.speedups.items():
         mean = geometric_mean(ratios)
-        yield f"Speedup over {baseline}: {mean:.2f}x, the geometric mean of {len(ratios)} cases"
+        yield f"Speedup over {baseline}: {mean:.2f}x, as a geometric mean of {len(ratios)}"
     if run.busy:
         yield "Busy: " + ", ".join(
             f"{name} {share:.0%}" for name, share in sorted(run.busy.items())

@@ -14,8 +14,7 @@ class Builds:
         self._first: dict[Soc, tuple[str, dict[str, str]]] = {}
 
     def admit(self, slot: Slot, target: Soc, identity: Identity) -> None:
-        if slot.kind != self._kind:
-            self.by_node.setdefault(slot.node, identity.build)
+        if slot.kind != self._kind:  # It only builds and simulates.
             return
         if identity.soc not in (slot.kind, target):
             raise FarmError(f"it is labelled {target}, but its chip is an {identity.chip}")

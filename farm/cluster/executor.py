@@ -55,7 +55,8 @@ class Executor:
         for stream in (1, 2):
             os.dup2(self._log, stream)
         faulthandler.enable(self._log)
-        faulthandler.register(STACK_SIGNAL, self._log)
+        # The signal then ends the process. Else it could wake a hung case, which might pass.
+        faulthandler.register(STACK_SIGNAL, self._log, chain=True)
         self._paths: dict[str, str] = {}
         self.pin(cores)
 

@@ -113,8 +113,9 @@ class _Batch:
         answer = asyncio.ensure_future(from_executor(call))
         try:
             while not (await asyncio.wait([answer], timeout=_POLL_S))[0]:
-                if breach := self._breach(await self._poll()):
-                    return await self._halt(*breach)
+                progress = await self._poll()
+                if breach := self._breach(progress):
+                    return await self._halt(progress, *breach)
             self._take(answer.result()[self._reader.offset :])
         except Died as death:
             await self._explain(death)
@@ -150,14 +151,13 @@ class _Batch:
             return Status.OOM, f"took more than the limit of {gibibytes:g} GiB of host memory"
         return None
 
-    async def _halt(self, status: Status, reason: str) -> None:
-        culprit = self._done
+    async def _halt(self, progress: Progress, status: Status, reason: str) -> None:
+        """The verdict is in. Nothing that the executor does from here on is read."""
         await self._executor.dump_stack()
         await self._executor.end()
-        progress = await self._poll()
-        if self._done != culprit:
-            raise Lost("its executor was ended over an earlier case, which then finished after all")
-        await self._blame(status, reason, progress, None)
+        # The memory may be what earlier cases leaked.
+        shared = status is Status.OOM and self._executor.cases_run
+        await self._blame(status, reason, progress, Doubt.UNEXPLAINED if shared else None)
 
     async def _explain(self, death: Died) -> None:
         await self._executor.end()

@@ -43,7 +43,7 @@ class Doubt(StrEnum):
     LOST = "lost"
     """The node or the device was at fault."""
     UNEXPLAINED = "unexplained"
-    """The executor vanished without a trace, as when something else kills it."""
+    """Its executor vanished without a trace or outgrew its memory, perhaps by another's doing."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ import torch
 
 from farm.devices.base import DEVICES, Device
 from farm.errors import FarmError, describe
+from farm.execution.atb import checkout
 from farm.execution.context import Context
 from farm.precision import methods
 from farm.settings import Settings
@@ -36,6 +37,7 @@ def configure(
     methods.check(settings.compare, settings.tolerance, settings.third_party is not None)
     for name in filter(None, (settings.provider, settings.baseline, settings.third_party)):
         context.provider(name)
+    checkout.of(context)
     return context
 
 

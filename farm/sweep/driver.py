@@ -94,7 +94,7 @@ class Driver:
             recorder.follow_up(case, target)
         writer.save_run()
         stored = f", {len(done.results)} of them already stored" if done.results else ""
-        log.info("Run %s: %d rows on %s%s", run.run_id, run.planned, run.device, stored)
+        log.info("Run %s on %s. Rows: %d%s", run.run_id, run.device, run.planned, stored)
         return recorder
 
     async def _dispatch(

@@ -20,7 +20,7 @@ Records = list[dict[str, Any]]
 _SHOWN = ["case_name", "case_id", "op", "row_id", "soc", "target_soc", "status", "reason"]
 _SHOWN += ["diagnosis", "known_failure"]
 _COLUMNS = [*_SHOWN, "chip", "judged_by", "flaky", "order_dependent", "latency_us", "speedup"]
-_COLUMNS += ["baseline", "details"]
+_COLUMNS += ["baseline", "device", "provider", "details"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Summary:
     tested: int
     judged_by_rules: int
     """Of the tested rows. Their verdict is about the row, as no operator ran."""
-    hardware: list[str]
+    chips: list[str]
+    providers: list[str]
     failures: Records
     """The rows that fail the run."""
     known: Records
@@ -68,6 +69,7 @@ def summarise(store: Store, run: Run, job: Job) -> Summary:
     bad = ~passed if job.strict else ~passed & ~not_run
     tested = status.isin(list(map(str, TESTED))) | pc.field("latency_us").is_valid()
 
+    on_device = results.filter(pc.field("device") == run.device)
     speedups: dict[str, list[float]] = {}
     for row in where(passed & pc.field("speedup").is_valid(), ["baseline", "speedup"]):
         speedups.setdefault(row["baseline"], []).append(row["speedup"])
@@ -78,7 +80,8 @@ def summarise(store: Store, run: Run, job: Job) -> Summary:
         counts={Status(name): count for (name,), count in _counts(results, "status").items()},
         tested=len(results.filter(tested)),
         judged_by_rules=len(results.filter(tested & (pc.field("judged_by") == "rules"))),
-        hardware=sorted(chip for (chip,) in _counts(results, "chip") if chip),
+        chips=sorted(chip for (chip,) in _counts(on_device, "chip") if chip),
+        providers=sorted(name for (name,) in _counts(results, "provider")) or [run.provider],
         failures=where(bad & ~known),
         known=where(bad & known),
         now_passing=where(passed & known),

@@ -1,0 +1,53 @@
+"""Sweeps with the faulty plugin, and reading what they stored."""
+
+import subprocess
+import time
+from pathlib import Path
+
+from farm.store.layout import Store
+from farm.store.reading import read_columns
+from farm.store.schema import SCHEMA
+from tests.support.command import FARM
+from tests.support.rows import add_row
+
+FAULTY = ["--plugin", Path(__file__).with_name("faulty.py"), "--provider", "faulty"]
+
+
+def faulty_row(name, shape="16,64", cells=None, **params):
+    """The name is a parameter too, so that each row has a case id of its own."""
+    return add_row(name, shape, {"tag": name, **params}, **(cells or {}))
+
+
+def attempts(root):
+    """Of the store's latest run, in each row's order."""
+    store = Store(root)
+    table = read_columns(store, store.runs()[-1], SCHEMA.names)
+    return table.sort_by([("row_id", "ascending"), ("attempt", "ascending")]).to_pylist()
+
+
+def results(root):
+    return [attempt for attempt in attempts(root) if attempt["final"]]
+
+
+def by_name(records):
+    return {record["case_name"]: record for record in records}
+
+
+def start(*args, **options):
+    command = [*FARM, *map(str, args)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+
+
+def stored(root):
+    store = Store(root)
+    runs = store.runs()
+    return sum(read_columns(store, runs[-1], ["final"])["final"].to_pylist()) if runs else 0
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the wait timed out"
+        time.sleep(0.1)
