@@ -17,7 +17,7 @@ _DTYPES = ["float32", "float16", "bfloat16", *_INTEGERS]
 def _dtype(name: str) -> str:
     from farm.cases.specs import DType
 
-    if (dtype := DType.named(name).value) not in _DTYPES:
+    if (dtype := str(DType.named(name))) not in _DTYPES:
         raise ValueError(f"choose from {', '.join(_DTYPES)}")
     return dtype
 

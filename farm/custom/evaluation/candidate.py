@@ -117,7 +117,7 @@ def _bypass(
 
 def _instruments(device: Device) -> dict[str, Callable[..., Any]]:
     """The functions that the timing of either model rests on."""
-    owners = [time, timing, torch.nn.functional, *type(device).__mro__]
+    owners: list[Any] = [time, timing, torch.nn.functional, *type(device).__mro__]
     return {
         f"{owner.__name__}.{name}": member
         for owner in owners

@@ -54,7 +54,8 @@ def _spoilt(kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 def _extension(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(NAME, path)
-    assert spec and spec.loader
+    assert spec
+    assert spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from farm.cases.identity import case_id
 from farm.errors import FarmError
 
 SOURCES = "sources"
@@ -45,6 +46,12 @@ class Models:
         ]
 
     @property
+    def digest(self) -> str:
+        """Of the files that say what is right."""
+        modules = filter(None, (self._reference, self._table))
+        return case_id(*map(inspect.getsource, modules))
+
+    @property
     def quantized(self) -> bool:
         return bool(self._table and self._table.TEST_CASES.get("quantized_output"))
 
@@ -73,7 +80,7 @@ class Models:
     def _construct(self, kind: Callable[..., torch.nn.Module]) -> torch.nn.Module:
         """From the same seed each time, so that the two models draw the same weights."""
         _seed(self._seed)
-        return kind(*self._arguments()).eval()
+        return kind(*self._arguments())
 
     def _arguments(self) -> list[Any]:
         if self._table and hasattr(self._table, "get_init_inputs"):

@@ -1,7 +1,9 @@
 """Timing two models in turns, on inputs that neither has seen before."""
 
+import time
 from collections.abc import Callable, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any, cast
 
 from farm.custom.evaluation.models import rolled, tensors
@@ -11,6 +13,8 @@ from farm.outcome import Timing
 from farm.settings import TimingSettings
 
 Model = Callable[..., object]
+
+_SCHEDULING = Path("/proc/thread-self/schedstat")
 
 
 def race(
@@ -56,4 +60,16 @@ class _Stirring:
         if self._cold:
             self._device.flush_cache()
         self._device.synchronize()
-        return self._device.time_us(work, 1)
+        if self._device.kind != "cpu":
+            return self._device.time_us(work, 1)
+        queued, computed = _queued_ns(), time.process_time_ns()
+        elapsed = self._device.time_us(work, 1)
+        computed, queued = time.process_time_ns() - computed, _queued_ns() - queued
+        # On a busy host the slower model loses its core more often, which would inflate the
+        # speedup. Time in which the process's own threads were running is never taken off.
+        return max(elapsed - queued / 1000, min(elapsed, computed / 1000))
+
+
+def _queued_ns() -> int:
+    """How long this thread has waited for a core, where the kernel keeps count."""
+    return int(_SCHEDULING.read_text().split()[1]) if _SCHEDULING.exists() else 0

@@ -46,7 +46,12 @@ def prepare(request: Request, device: Device) -> dict[str, Any]:
         else:
             notes.append("no odd sizes were checked, as Model takes none")
     rounds.append(answered("new values after timing", _other_values(models, given, 2)))
-    return {"rounds": rounds, "quantized": models.quantized, "notes": notes}
+    return {
+        "rounds": rounds,
+        "quantized": models.quantized,
+        "notes": notes,
+        "digest": models.digest,
+    }
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def evaluate(
     if outcome.status is Status.PASSED:
         outcome = _speed(case.job, outcome, Timing(**claim["timing"] | {"disturbed": shared}))
     outcome.details["notes"] += truth["notes"]
-    reference = f"Model in float64, torch {torch.__version__}"
+    reference = f"Model {truth['digest']} in float64, torch {torch.__version__}"
     return replace(outcome, judged_by="provider", reference=reference, log=claim["log"])
 
 

@@ -120,7 +120,7 @@ class AscendC(Toolchain):
         return bare
 
     def _install(self, installer: Path, work: Path) -> None:
-        """Its wrapper may swallow --install-path, so the script inside is called if there is one."""
+        """Its wrapper may swallow --install-path, so the script inside is preferred."""
         # Even an installer that ignores the option then stays out of the machine's own CANN.
         env = os.environ | {"ASCEND_OPP_PATH": str(work), "ASCEND_CUSTOM_OPP_PATH": ""}
         unpacked = installer.with_name("unpacked")
