@@ -9,9 +9,8 @@ import click
 from farm import limits
 from farm.cli import findings
 from farm.cli.group import Exit, main
-from farm.cli.options import format_option
+from farm.cli.options import format_option, pairs
 from farm.cli.output import print_json, print_records
-from farm.cli.run import _pairs as pairs
 
 _PATH = click.Path(path_type=Path)
 

@@ -89,5 +89,5 @@ def print_finding(finding: Mapping[str, Any]) -> None:
 
 def print_log(log: str | None) -> None:
     if log:
-        click.secho("\nLog", bold=True)
-        click.echo(cell_text(log.rstrip()))
+        click.secho("\nWhat the case printed or raised", bold=True)
+        click.echo(textwrap.indent(cell_text(log.rstrip()), "  "))

@@ -96,6 +96,8 @@ def replay(
         failing = next((pair for pair in replays if pair[1].status in BLAMED), None)
         if output_format == "table":
             _print_first(failing[1] if failing else replays[0][1])
+        if failing and (probe or shrink) and failing[1].judged_by == "rules":
+            raise FarmError("the rules refuse the row, so no operator ran to be shrunk or probed")
         if failing and probe:
             steps += _probed(*failing)
         if failing and shrink:

@@ -24,6 +24,8 @@ from farm.settings import Settings
 from farm.socs import Soc
 
 _LOG_BYTES = 16_000
+_STACK_SIGNAL = signal.SIGUSR2
+"""Makes a child print its stack, and end."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class ChildProcess:
             if pipe.poll(limit):
                 outcome = _received(pipe)
             else:
-                os.kill(process.pid or 0, signal.SIGABRT)  # Which prints its stack.
+                os.kill(process.pid or 0, _STACK_SIGNAL)
                 process.join(2)
                 outcome = Outcome(Status.TIMEOUT, f"no result within {limit:g} s", poisoned=True)
         except (EOFError, ConnectionError):
@@ -143,6 +145,7 @@ def _serve(setup: Setup, pipe: Connection, log: Path) -> None:
     for stream in (1, 2):
         os.dup2(descriptor, stream)
     faulthandler.enable(descriptor, all_threads=False)
+    faulthandler.register(_STACK_SIGNAL, descriptor, all_threads=False, chain=True)
     try:
         bench = ThisProcess(setup)
         pipe.send(None)

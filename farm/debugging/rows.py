@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from farm.cases.specs import DType, Shape
 from farm.cases.ttk import cells as ttk_cells
 from farm.cases.ttk import columns as ttk_columns
 from farm.cases.ttk import literals
-from farm.cases.ttk.case import Mode, Operand, TtkCase
+from farm.cases.ttk.case import Mode, Operand, TtkCase, View
 from farm.errors import BadCell, FarmError, Unsupported
 from farm.operators import rules
 from farm.operators.base import OPERATORS
@@ -143,10 +144,9 @@ class _TtkRow(Row[TtkCase]):
         column = "input_shapes" if self._is_kernel else "tensor_view_shapes"
         changes = dict(self._NO_FILES) | {column: self._cell(shapes)}
         if any(operand.view for operand in self._operands):
-            # A view keeps its buffer and its strides, so it stays as scattered as it was.
-            views = [(o.view, shape) for o, shape in zip(self._operands, shapes, strict=True)]
-            changes["tensor_storage_shapes"] = self._cell(v.storage if v else s for v, s in views)
-            changes["tensor_view_strides"] = self._cell(v and v.strides for v, _ in views)
+            views = list(map(_view_for, self._operands, shapes))
+            changes["tensor_storage_shapes"] = self._cell(view.storage for view in views)
+            changes["tensor_view_strides"] = self._cell(view.strides for view in views)
         for column in ("input_ori_shapes", "output_shapes", "output_ori_shapes"):
             if (text := self.cells.get(column, "")).startswith(("(", "[")):
                 changes[column] = repr(_resized(literals.parse(text), renaming, least=2))
@@ -188,6 +188,20 @@ class _TtkRow(Row[TtkCase]):
         groups = [tuple(o and next(each) for o in slot.operands) for slot in self.case.slots]
         slots = zip(self.case.slots, groups, strict=True)
         return repr(tuple(group if slot.is_list else group[0] for slot, group in slots))
+
+
+def _view_for(operand: Operand, shape: Shape) -> View:
+    """The same order of axes, gaps between them and offset, around another shape."""
+    if operand.view is None or 0 in shape:
+        return View(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), 0)
+    old = operand.view.strides
+    strides, old_span, span = list(old), 0, 0
+    for axis in sorted(filter(old.__getitem__, range(len(old))), key=old.__getitem__):
+        if old[axis] >= old_span:  # Or its steps overlap, and stay as they are.
+            strides[axis] = span + old[axis] - old_span
+        old_span, span = old[axis] * operand.shape[axis], strides[axis] * shape[axis]
+    last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    return View((operand.view.offset + last + 1,), tuple(strides), operand.view.offset)
 
 
 def _widened(dtype: str) -> str:

@@ -16,6 +16,7 @@ from torch import Tensor
 from farm import limits
 from farm.cases.specs import DType, Shape
 from farm.errors import FarmError, Unsupported
+from farm.precision.pairs import is_dense
 from farm.registry import unknown
 from farm.tensors import atb_dump
 from farm.tensors.dtypes import HIFLOAT8, cast, dtype_name, torch_dtype
@@ -141,6 +142,6 @@ def _pt(path: Path) -> Tensor:
         raise FarmError(f"{path}: not a file that torch.save has written, or damaged") from error
     items = list(content.values()) if isinstance(content, dict) else content
     tensor = items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
-    if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_quantized:
+    if not isinstance(tensor, Tensor) or not is_dense(tensor):
         raise FarmError(f"{path}: must hold exactly one dense tensor")
     return tensor.detach()

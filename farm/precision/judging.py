@@ -16,7 +16,7 @@ from farm.outcome import Accuracy, Outcome, Status
 from farm.precision import diagnosis
 from farm.precision.comparison import Comparison, Criterion, Tally
 from farm.precision.methods import Method, Output, configured, named
-from farm.precision.pairs import Pair, slabs
+from farm.precision.pairs import Pair, is_dense, slabs
 from farm.precision.rule import Rule
 from farm.precision.scanning import scan
 from farm.tensors.dtypes import HIFLOAT8, dtype_name, raw_bytes
@@ -90,7 +90,7 @@ def _unfit(
         index, finding = None, diagnosis.unfit(f"{len(actual)} outputs, not {len(expected)}")
     else:
         for index, (got, due, dtype) in enumerate(zip(actual, expected, dtypes, strict=True)):
-            if got.layout != torch.strided or got.is_nested or got.is_meta:
+            if not is_dense(got):
                 finding = diagnosis.unfit(f"output {index} is not a dense tensor")
             elif got.shape != due.shape:
                 finding = diagnosis.wrong_shape(index, tuple(got.shape), tuple(due.shape))
@@ -175,9 +175,8 @@ def _failed(
 
 def _hash(tensors: Sequence[Tensor]) -> str:
     digest = hashlib.sha256()
-    for tensor in tensors:
-        if tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta):
-            codes = tensor.view(torch.uint8) if tensor.dtype == HIFLOAT8 else tensor
-            for (part,) in slabs([codes], 1 << 20):
-                digest.update(raw_bytes(part).numpy().data)
+    for tensor in filter(is_dense, tensors):
+        codes = tensor.view(torch.uint8) if tensor.dtype == HIFLOAT8 else tensor
+        for (part,) in slabs([codes], 1 << 20):
+            digest.update(raw_bytes(part).numpy().data)
     return digest.hexdigest()[:16]

@@ -98,6 +98,12 @@ def slabs(tensors: Sequence[Tensor], size: int = BLOCK) -> Iterator[Sequence[Ten
             yield from slabs([tensor[row] for tensor in tensors], size)
 
 
+def is_dense(tensor: Tensor) -> bool:
+    """It holds each of its values, as they are."""
+    special = tensor.is_nested or tensor.is_meta or tensor.is_quantized
+    return tensor.layout == torch.strided and not special
+
+
 def is_integer(dtype: torch.dtype) -> bool:
     return dtype_name(dtype).startswith(("int", "uint", "bool"))
 

@@ -31,11 +31,13 @@ _DETECTORS = (
     ("transposed", relations.transposed),
     ("tail", regions.tail),
     ("accumulation", values.accumulation),
+    ("accumulation", relations.row_sums),
     ("garbage", values.garbage),
     ("overflow", values.infinities),
     ("blocks", regions.blocks),
     ("overflow", values.huge_values),
     ("tail", regions.thin_tail),
+    ("blocks", regions.one_run),
     ("sparse", values.sparse),
 )
 

@@ -34,12 +34,13 @@ def thin_tail(survey: Survey) -> str | None:
             share = (length - int(index.min())) / length
             reaches = length - 1 - index.max() <= share * length / 4
             if share <= 0.25 and reaches and share ** (index.size - 1) < 1e-5:
-                return f"Every wrong element is in the last {share * length:,.0f} of {length:,} {name}."
+                where = f"the last {share * length:,.0f} of {length:,} {name}"
+                return f"Every wrong element is in {where}."
     return None
 
 
 def blocks(survey: Survey) -> str | None:
-    """A wrong element's neighbour is wrong too, far more often than chance, and the rest is clean."""
+    """A wrong element's neighbour is wrong far more often than chance, and the rest is clean."""
     sample = survey.sample
     if survey.wrong < 6 or sample.wrong_share > 0.98 or _periodic(survey):
         return None
@@ -63,6 +64,17 @@ def blocks(survey: Survey) -> str | None:
                 f"{survey.axes[axis]} within {_bounds(survey)}; the rest is right."
             )
     return None
+
+
+def one_run(survey: Survey) -> str | None:
+    """A block too short for statistics: wrong elements in a row, and no others."""
+    first, last = int(survey.positions[0]), int(survey.positions[-1])
+    length = last - first + 1
+    if survey.wrong < 4 or survey.mild or length > min(0.6 * survey.elements, _PROBES):
+        return None
+    if survey.at(np.arange(first, last + 1)).wrong_share < 0.95 or 3 * survey.wrong < length:
+        return None
+    return f"Elements {first:,} to {last:,} of {survey.elements:,} are wrong; the rest is right."
 
 
 def _views(survey: Survey) -> Iterator[tuple[Shape, list[str]]]:

@@ -8,6 +8,9 @@ import numpy as np
 
 from farm.precision.diagnosis.survey import Survey
 
+_DRIFT = 0.05
+"""A row's factor that is nearer to 1 than this is no dropped scale."""
+
 
 class _Fit(NamedTuple):
     constants: np.ndarray
@@ -17,17 +20,23 @@ class _Fit(NamedTuple):
 
 
 def scaled(survey: Survey) -> str | None:
-    for unit, actual, expected in _groups(survey):
-        fit = _factor(survey, actual, expected)
-        if not fit.explains or fit.residual >= 0.7 * _shift(survey, actual, expected).residual:
-            continue
-        factors = fit.constants
+    for unit, factors in _factors(survey):
         if not unit:
             return f"Every element is {factors[0]:.5g} times the reference."
-        # Factors near 1 for each row come from the sum in a softmax or a norm.
-        plain = np.median(np.abs(factors - 1)) > (0.05 if unit == "row" else 0)
+        plain = unit == "column" or np.median(np.abs(factors - 1)) > _DRIFT
         if plain and np.mean((np.abs(factors - 1) > survey.eps) & (factors != 0)) >= 0.8:
             return f"Each {unit} is the reference's times its own factor, {_span(factors)}."
+    return None
+
+
+def row_sums(survey: Survey) -> str | None:
+    """The sum by which a softmax or a norm divides each row has drifted."""
+    for unit, factors in _factors(survey):
+        drift = np.abs(factors - 1)
+        if unit == "row" and drift.max() < 4 * _DRIFT and np.mean(drift > survey.eps / 2) > 0.6:
+            return (
+                f"Each row is off by its own slight factor, {_span(factors)}, as its sum would be."
+            )
     return None
 
 
@@ -60,6 +69,14 @@ def transposed(survey: Survey) -> str | None:
                 axes = [survey.axes[axis] for axis in order]
                 return f"The output holds the reference's values, with the axes ordered {axes}."
     return None
+
+
+def _factors(survey: Survey) -> Iterator[tuple[str, np.ndarray]]:
+    """Those that explain the output better than constants added to it do."""
+    for unit, actual, expected in _groups(survey):
+        fit = _factor(survey, actual, expected)
+        if fit.explains and fit.residual < 0.7 * _shift(survey, actual, expected).residual:
+            yield unit, fit.constants
 
 
 def _groups(survey: Survey) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -103,7 +120,7 @@ def _judged(
     left = np.abs(actual - fitted)
     residual, error = _rms(left), _rms(actual - expected)
     only_rounding = np.mean(left <= noise) >= 0.99 and residual < 0.5 * error
-    slight = residual < 0.02 * min(error, float(actual.std()))
+    slight = residual < min(0.02 * error, 0.1 * float(actual.std()))
     return _Fit(constants, residual, bool(only_rounding or slight))
 
 

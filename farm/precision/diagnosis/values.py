@@ -38,9 +38,9 @@ def huge_values(survey: Survey) -> str | None:
         return None
     faults = survey.faults
     size = np.abs(faults.actual)
-    huge = (size >= 0.45 * _HALF_MAX) & (size > 100 * np.abs(faults.expected))
-    huge &= size > 100 * survey.typical
-    if np.mean(huge | _saturated(survey, faults.actual)) < 0.8:
+    times = size / np.maximum(np.abs(faults.expected), survey.typical)
+    huge = ((size >= 0.45 * _HALF_MAX) & (times > 100)) | ((size > 1000) & (times > 1000))
+    if np.mean(huge | _saturated(survey, faults.actual)) < 0.7:
         return None
     return f"{survey.wrong:,} elements are wrong, and reach {size.max():.5g} in magnitude."
 
@@ -130,7 +130,7 @@ def _systematic(actual: np.ndarray, expected: np.ndarray) -> bool:
     """The error is a smooth function of the value, as with another formula, and is no noise."""
     error = (actual - expected)[np.argsort(expected)]
     groups = np.array_split(error, min(16, max(1, error.size // 16)))
-    return bool(sum(group.var() * group.size for group in groups) < 0.5 * np.sum(error**2))
+    return bool(sum(group.var() * group.size for group in groups) < 0.15 * np.sum(error**2))
 
 
 def _rank_correlation(left: np.ndarray, right: np.ndarray) -> float:

@@ -1,0 +1,118 @@
+import json
+import shlex
+
+import pytest
+
+from farm.cases.loading import load
+from tests.support.command import invoke, spawn
+from tests.support.sweeps import results
+
+
+def replay(store, *args, status=1):
+    done = invoke("replay", *args, "--results", store, "--format", "json")
+    assert done.exit_code == status, done.output
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("case", ["tail", "from_file", "ttk"])
+def test_the_store_alone_gives_the_same_wrong_bits(swept, case):
+    (step,) = replay(swept, case)
+    stored = next(record for record in results(swept) if record["case_name"] == case)
+    assert (step["output_hash"], step["diagnosis"]) == (stored["output_hash"], "tail")
+    assert step["note"].startswith("the same wrong bits")
+
+
+def test_in_process_the_kernel_prints_beside_the_json(swept):
+    done = spawn("replay", "sound", "--in-process", "--results", swept, "--format", "json")
+    assert (done.returncode, json.loads(done.stdout)[0]["status"]) == (0, "passed")
+    assert "adding" in done.stderr
+
+
+def test_several_providers(swept):
+    steps = replay(swept, "layout", "--provider", "buggy,fixed", "--provider", "torch")
+    assert [(step["provider"], step["status"]) for step in steps] == [
+        ("buggy", "failed"),
+        ("fixed", "passed"),
+        ("torch", "passed"),
+    ]
+    assert replay(swept, "Linear", "--provider", "fixed", status=3)[0]["status"] == "unsupported"
+
+
+def test_a_new_plugin_wins_over_the_stored_one(swept, tmp_path):
+    plugin = tmp_path / "fix.py"
+    plugin.write_text(
+        "import farm\n"
+        "farm.implementation('ElewiseOperation', provider='buggy')(lambda x, _: [x[0] + x[1]])\n"
+    )
+    (step,) = replay(swept, "layout", "--plugin", plugin, status=0)
+    assert step["note"].startswith("it was failed")
+
+
+@pytest.mark.parametrize(("case", "status"), [("segfault", "crashed"), ("hang", "timeout")])
+def test_a_crash_or_hang_is_reported_with_its_stack(swept, case, status):
+    done = invoke("replay", case, "--timeout", 2, "--provider", "buggy,torch", "--results", swept)
+    assert done.exit_code == 1
+    assert f"Status      {status}" in done.stdout
+    assert " in add\n" in done.stdout
+    assert "passed" in done.stdout.splitlines()[-1]
+
+
+def test_shrunk_rows_fail_the_same_way_in_a_sweep(swept, tmp_path):
+    shapes = {}
+    for case in ("tail", "Linear", "ttk", "segfault"):
+        path = tmp_path / f"{case}.csv"
+        done = invoke("replay", case, "--shrink", "-o", path, "--results", swept)
+        shapes[case] = load([path]).cases[0].shapes
+    assert shapes == {
+        "tail": ((1, 65), (1, 65)),
+        "Linear": ((1, 1), (65, 1)),
+        "ttk": ((1, 65), (1, 65)),
+        "segfault": ((1, 9), (1, 9)),
+    }
+    _, _, _, *flags = shlex.split(done.stderr.splitlines()[-1])
+    spawn("run", tmp_path, *flags, "--results", tmp_path / "store")
+    verdicts = {r["case_name"]: r["diagnosis"] or r["status"] for r in results(tmp_path / "store")}
+    assert verdicts == {f"{case}_shrunk": "tail" for case in shapes} | {
+        "segfault_shrunk": "crashed"
+    }
+
+
+@pytest.mark.parametrize(
+    ("case", "cures"),
+    [
+        ("from_file", {"aligned"}),
+        ("ttk", {"aligned"}),
+        ("half", {"float32"}),
+        ("layout", {"ones"}),
+        ("race", set()),
+    ],
+)
+def test_probes(swept, case, cures):
+    _, *probes = replay(swept, case, "--probe")
+    assert [step["step"] for step in probes] == ["float32", "aligned", "ones", "again"]
+    assert {step["step"] for step in probes if step["cured"]} == cures
+    assert ("a race" in probes[-1]["note"]) == (case == "race")
+
+
+def test_a_passing_case_is_not_shrunk(swept, tmp_path):
+    replay(swept, "sound", "--shrink", "-o", tmp_path / "row.csv", status=0)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["unreadable"], "InShape"),
+        (["tail", "--provider", "nobody"], "unknown provider 'nobody'"),
+        (["sound", "--provider", "torch,nobody"], "unknown provider 'nobody'"),
+        (["tail", "--plugin", "absent.py"], "absent.py"),
+        (["tail", "--device", "abacus"], "unknown device"),
+        (["tail", "--timeout", "0"], "timeout"),
+        (["tail", "-o", "row.csv"], "goes with --shrink"),
+        (["negative", "--shrink"], "refuse"),
+    ],
+)
+def test_bad_requests(swept, args, message):
+    done = invoke("replay", *args, "--results", swept)
+    assert done.exit_code == 2
+    assert message in done.stderr
