@@ -1,6 +1,6 @@
 """The collectives that combine every rank's data: AllReduce and ReduceScatter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -20,7 +20,12 @@ from farm.precision.rule import PrecisionType
 from farm.socs import Soc
 from farm.tensors.draws import Draws
 
-_FOLDS = {"sum": torch.add, "prod": torch.mul, "max": torch.maximum, "min": torch.minimum}
+_FOLDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "sum": torch.add,
+    "prod": torch.mul,
+    "max": torch.maximum,
+    "min": torch.minimum,
+}
 
 
 class _Reducer(Member):
@@ -37,10 +42,12 @@ class _Reducer(Member):
         require(self.fold != "prod" or self.soc is not Soc.ASCEND_950, PARAM, "950 has no prod")
 
     def check_dtype(self, dtype: DType) -> None:
-        if self.backend == "hccl" and dtype in (I16, BF16):
-            require(self.soc is not Soc.ASCEND_910A, DTYPE, "hccl on 910A cannot reduce int16")
-            prod = self.fold == "prod" and self.soc is Soc.ASCEND_910B
-            require(not prod, DTYPE, "hccl on 910B has no prod of int16 or bf16")
+        if self.backend != "hccl":
+            return
+        if self.soc is Soc.ASCEND_910A:
+            require(dtype is not I16, DTYPE, "hccl on 910A cannot reduce int16")
+        if self.soc is Soc.ASCEND_910B and self.fold == "prod":
+            require(dtype not in (I16, BF16), DTYPE, "hccl on 910B has no prod of int16 or bf16")
 
     def accumulator(self, x: Tensor) -> Tensor:
         """A copy in a dtype that every backend reduces. Narrowed again, integers wrap as due."""
@@ -125,10 +132,16 @@ class AllReduce(_Reducer):
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         for fold in _FOLDS:
             yield Example(fold.title(), {**PAIR, "allReduceType": fold}, [(rows, width)], SPREAD)
-        quantised, width = {**PAIR, "backend": "lccl", "outDataType": 1}, round_up(width)
+        quantised = {**PAIR, "backend": "lccl", "allReduceType": "sum", "outDataType": 1}
+        width = round_up(width)
         for name, kind, scale in (("PerTensor", 1, (1,)), ("PerChannel", 2, (width,))):
             params = {**quantised, "quantType": kind}
             yield Example(name, params, [(rows, width), scale, (1,)], SPREAD)
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        params, width = {**PAIR, "backend": "lccl", "outDataType": 1, "quantType": 2}, 1 << 23
+        yield Example("TooManyChannels", params, [(1, width), (width,), (1,)])
 
 
 @operator
@@ -170,7 +183,7 @@ class ReduceScatter(_Reducer):
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         for fold in _FOLDS:
-            params = {**PAIR, "backend": "hccl", "reduceType": fold}
+            params = {**PAIR, "reduceType": fold}
             yield Example(fold.title(), params, [(round_up(rows, 2), width)], SPREAD)
 
 

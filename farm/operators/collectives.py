@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 import torch.distributed as dist
@@ -19,12 +20,14 @@ from farm.socs import Soc
 
 DTYPES = (F16, BF16, F32, I8, I16, I32, I64)
 WITHOUT_LCCL = (Soc.ASCEND_310P, Soc.ASCEND_950)
-PAIR = {"rank": 0, "rankSize": 2}
+PAIR = {"rank": 0, "rankSize": 2, "rankRoot": 0, "backend": "hccl"}
 """The parameters of an example."""
 
 
 class Member(Collective):
     """One rank's part in a collective. A rank that is alone has no process group."""
+
+    backends: ClassVar[tuple[str, ...]] = ("hccl", "lccl")
 
     rank: int
     rank_size: int
@@ -35,7 +38,7 @@ class Member(Collective):
     rank_table_file: str = ""
 
     def check_params(self) -> None:
-        require(self.backend in ("hccl", "lccl"), PARAM, "backend is hccl or lccl")
+        require(self.backend in self.backends, PARAM, "backend is one that the operator has")
         require(self.comm_mode in (0, 1), PARAM, "commMode is 0 or 1")
         table = self.rank_table_file
         require(not table or Path(table).is_file(), PARAM, "rankTableFile, if named, exists")
@@ -164,7 +167,7 @@ class AllToAll(Member):
 
     def _parts(self, x: Tensor) -> Tensor:
         if self.transpose:
-            return x.unflatten(1, (self.rank_size, -1)).transpose(0, 1)
+            return x.reshape(len(x), self.rank_size, -1).transpose(0, 1)
         if x.numel() % self.rank_size:
             raise Unsupported("AllToAll of elements that the ranks cannot share out evenly")
         return x.reshape(self.rank_size, -1)
@@ -177,6 +180,10 @@ class AllToAll(Member):
         shapes = [(rows, round_up(width, 2))]
         yield Example("Flat", PAIR, shapes, SPREAD)
         yield Example("Transposed", {**PAIR, "backend": "lccl", "transpose": True}, shapes, SPREAD)
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("TooLarge", {**PAIR, "backend": "lccl", "transpose": True}, [(1 << 17, 4096)])
 
 
 def _as_bytes(contiguous: Tensor) -> Tensor:

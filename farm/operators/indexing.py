@@ -73,8 +73,12 @@ class Gather(Mover):
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
-        yield Example("Rows", {"axis": 0}, [(rows, width), (rows,)])
+        yield Example("Rows", {"axis": 0, "batchDims": 0}, [(rows, width), (rows,)])
         yield Example("Batched", {"axis": 1, "batchDims": 1}, [(rows, width), (rows, 8)])
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("FlatIndices", {"axis": 2, "batchDims": 2}, [(4, 4, 4), (4,)])
 
 
 @operator
@@ -159,6 +163,8 @@ class IndexAdd(Operator):
 class ScatterElementsV2(Operator):
     """Assigns or adds each update to the element of its row that its index names."""
 
+    improved_inputs = (1,)
+
     axis: int = -1
     mode: int = Field(0, alias="reduction")
 
@@ -212,3 +218,7 @@ class ScatterElementsV2(Operator):
         shapes = [(rows, width), *[(rows, -(-width // 8))] * 2]
         yield Example("Assign", {"reduction": 0}, shapes, SPREAD | {2: (-10, 10)})
         yield Example("Add", {"reduction": 1}, shapes, SPREAD | {2: (-10, 10)})
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("NarrowMiddle", {}, [(4, 4, 4), (4, 2, 4), (4, 2, 4)])

@@ -22,6 +22,8 @@ from farm.tensors.draws import Draws
 class Fill(Mover):
     """Puts a value wherever the mask is set or, without inputs, makes a tensor full of it."""
 
+    improved_inputs = (1,)
+
     with_mask: bool = True
     value: list[float]
     out_dim: list[int] = Field(default=[])
@@ -70,6 +72,8 @@ class Fill(Mover):
 class Where(Mover):
     """x where the condition is not zero, else y."""
 
+    improved_inputs = (0,)
+
     def signatures(self) -> list[Signature]:
         return [takes(I8, F16, F16).gives(F16)]
 
@@ -105,6 +109,8 @@ class Where(Mover):
 @operator
 class Onehot(Mover):
     """Inserts an axis of length `depth`, which holds `on` at x and `off` elsewhere."""
+
+    improved_inputs = (0, 1, 2)
 
     axis: int = 0
     depth: int = 0

@@ -210,7 +210,8 @@ class Multinomial(Operator):
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
-        yield Example("Several", {"numSamples": min(width, 8)}, [(rows, width)], _LOGITS)
+        several = {"numSamples": min(width, 8), "randSeed": 0}
+        yield Example("Several", several, [(rows, width)], _LOGITS)
         yield Example("One", {"numSamples": 1, "randSeed": 7}, [(rows, width)], _LOGITS)
 
 

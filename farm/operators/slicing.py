@@ -145,6 +145,10 @@ class AsStrided(Mover):
         repeated = {"size": [rows, width], "stride": [0, 1], "offset": [(rows - 1) * width]}
         yield Example("LastRowRepeated", repeated, [(rows, width)], SPREAD)
 
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("NineAxes", {"size": [1] * 9, "stride": [1] * 9, "offset": [0]}, [(16,)])
+
 
 @operator
 class Repeat(Mover):
@@ -182,6 +186,11 @@ class Repeat(Mover):
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         yield Example("Rows", {"multiples": [2, 1]}, [(rows, width)])
         yield Example("NewAxis", {"multiples": [2, 1, 2]}, [(rows, -(-width // 2))])
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        yield Example("FiveTiledAxes", {"multiples": [2] * 5}, [(2,) * 5])
+        yield Example("Overflowing", {"multiples": [1 << 62]}, [(4,)])
 
 
 @operator

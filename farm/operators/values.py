@@ -29,7 +29,7 @@ def within(values: Tensor, low: int, high: int) -> bool:
 
 
 def distinct(values: Tensor) -> bool:
-    return values.unique().numel() == values.numel()
+    return len(values.unique()) == values.numel()
 
 
 def is_legal(op: Operator, inputs: Sequence[Input]) -> bool:

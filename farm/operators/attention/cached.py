@@ -29,7 +29,7 @@ from farm.operators.attention.forms import (
 )
 from farm.operators.checks import DIM, DIM_NUM, DTYPE, PARAM, SIZE, require
 from farm.operators.nz import BLOCK, from_nz
-from farm.operators.signature import F16, F32, nz
+from farm.operators.signature import F16, F32, Slot, nz
 from farm.operators.values import defined_if, integers_for, is_legal, uniform_for, within
 from farm.tensors.draws import Draws
 
@@ -70,10 +70,19 @@ class Cached(Form):
         )
 
     def kinds(self, dtype: DType) -> list[Kinds]:
-        stored = [(dtype, dtype, F32), (nz(dtype), dtype, F16), (nz(dtype), nz(dtype), F16)]
+        stored: list[tuple[DType | Slot, ...]] = [
+            (dtype, dtype, F32),
+            (nz(dtype), dtype, F16),
+            (nz(dtype), nz(dtype), F16),
+        ]
         return [
-            dict.fromkeys("qkv", dtype)
-            | {"k_cache": cache, "v_cache": cache, "mask": mask, "log_n": log_n}
+            {
+                **dict.fromkeys("qkv", dtype),
+                "k_cache": cache,
+                "v_cache": cache,
+                "mask": mask,
+                "log_n": log_n,
+            }
             for cache, mask, log_n in (stored[::-1] if self.fractal else stored)
         ]
 

@@ -33,7 +33,7 @@ class MaskLayout:
         if mask.dim() != 3:
             return mask.reshape(*(1, 1, 1, *mask.shape)[-4:])
         per_head = self.alibi and len(mask) % self.heads == 0
-        return mask.unflatten(0, (-1, self.heads if per_head else 1))
+        return mask.reshape(-1, self.heads if per_head else 1, *mask.shape[1:])
 
     def extent(self, shape: Shape) -> Shape:
         """The unfolded shape."""

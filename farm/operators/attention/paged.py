@@ -299,7 +299,7 @@ class PagedAttention(Attention):
     def _blocks(self, cache: Tensor, q: Tensor) -> Tensor:
         """As `[blocks, block size, heads, head size]`."""
         if self.fractal:
-            return from_nz(cache).unflatten(2, (-1, q.shape[2]))
+            return torch.unflatten(from_nz(cache), 2, (-1, q.shape[2]))
         return cache.transpose(1, 2) if self.input_layout == BNSD else cache
 
     def compute(self, *inputs: Tensor) -> list[Tensor]:
@@ -382,6 +382,11 @@ class PagedAttention(Attention):
         one = (4 * batch, 128, 1, size)
         compressed = [q, one, one, (2 * batch, 2), (2 * batch,), one[:2]]
         yield Example("Compressed", {**params, "compressType": _ROPE_HEADS}, compressed)
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        params, cache = {"headNum": 1, "kvHeadNum": 1, "qkScale": 0.05}, (2, 256, 1, 512)
+        yield Example("WideHeadsLongBlocks", params, [(1, 1, 512), cache, cache, (1, 2), (1,)])
 
 
 def _check_small_block(head_size: int, block_size: int) -> None:

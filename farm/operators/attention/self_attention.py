@@ -1,9 +1,9 @@
 """SelfAttention, which is three operators under one name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from pydantic import model_validator
+from pydantic import ValidatorFunctionWrapHandler, model_validator
 
 from farm.operators.attention.cached import Cached
 from farm.operators.attention.forms import (
@@ -14,7 +14,9 @@ from farm.operators.attention.forms import (
     NORMAL,
     PACKED,
     PREFIX,
+    SLOPED,
     WINDOW,
+    WINDOW_COMPRESSED,
     Form,
 )
 from farm.operators.attention.packed import Packed
@@ -29,7 +31,7 @@ class SelfAttention(Form):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _select(cls, data: Any, validate: Callable[[Any], Form]) -> Form:
+    def _select(cls, data: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         forms: dict[int, type[Form]] = {PACKED: Packed, PREFIX: Prefix}
         return forms.get(validate(data).calc_type, Cached).model_validate(data)
 
@@ -63,3 +65,17 @@ class SelfAttention(Form):
         yield Example("Latent", {**packed, "mlaVHeadSize": size // 2}, [q, kv, each])
         clamped = {**cached, "clampType": 1, "clampMin": -0.1, "clampMax": 0.1}
         yield Example("Clamped", clamped, [flat_q, flat, flat, *rest])
+
+    @classmethod
+    def counterexamples(cls) -> Iterator[Example]:
+        decoder = {
+            "headNum": 2,
+            "calcType": DECODER,
+            "maskType": WINDOW_COMPRESSED,
+            "windowSize": 16,
+        }
+        yield Example("DecoderWithCompressedWindow", decoder, [])
+        sloped = {"headNum": 2, "calcType": PACKED, "maskType": SLOPED[0], "kernelType": 1}
+        shapes = [*[(16, 2, 32)] * 3, (256, 256), (1,)]
+        yield Example("SlopesOfRankTwo", sloped, [*shapes, (1, 2)])
+        yield Example("TooManySlopes", sloped, [*shapes, (3,)])
