@@ -85,7 +85,7 @@ def _moves(old: Record, new: Record, threshold: float | None) -> Iterator[_Moved
         old["error_ratio"], new["error_ratio"]
     ):
         yield by_size("error_ratio", Move.LESS_ACCURATE, Move.MORE_ACCURATE)
-    if alike("cycles", "chip") and old["cycles"] != new["cycles"]:
+    if alike("cycles") and old["cycles"] != new["cycles"]:
         yield by_size("cycles", Move.SLOWER, Move.FASTER)
     if alike("latency_us", "chip", "timing_method"):
         if threshold is None:

@@ -1,10 +1,11 @@
 """Many runs as arrays: one line of points for each thing that can be compared with itself."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -42,7 +43,7 @@ class Naming(NamedTuple):
 
 _TEXT = (
     *("soc", "target_soc", "provider", "status", "judged_by", "known_failure", "error_basis"),
-    *("chip", "timing_method", "device", "device_id"),
+    *("chip", "timing_method", "node", "device", "device_id", "files"),
 )
 """Columns of few values."""
 _OTHER = (
@@ -61,24 +62,24 @@ class History:
 
     def __init__(self, store: Store, runs: Sequence[Run], extra: Sequence[str] = ()) -> None:
         """`extra` names further numeric columns to read."""
-        self._store = store
-        self._names: dict[int, dict[tuple[str, ...], list[Naming]]] = {}
         with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
             readings = {run.run_id: pool.submit(_read, store, run, extra) for run in runs}
             whole = list(read_each(runs, lambda run: readings.pop(run.run_id).result()))
-        self.runs, tables = [run for run, _ in whole], [table for _, (table, _) in whole]
-        kept = {run.run_id for run in self.runs}
+        self.runs = sound = [run for run, _ in whole]
+        kept = {run.run_id for run in sound}
         self.damaged = [run for run in runs if run.run_id not in kept]
+        tables = [reading.results for _, reading in whole]
         sizes = [len(table) for table in tables]
         self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
-        self.first_latencies = {
-            start + row: latency
-            for start, (_, (_, firsts)) in zip(accumulate([0, *sizes]), whole, strict=False)
-            for row, latency in firsts.items()
-        }
-        """By row: what a case measured before it was measured again."""
         self.columns = Columns(pa.concat_tables(tables or [SCHEMA.empty_table()]))
         self.series_of = self.columns.combined(*Series._fields)
+        self.first_latencies = {
+            start + row: latency
+            for start, (_, reading) in zip(accumulate([0, *sizes]), whole, strict=False)
+            for row, latency in reading.first_latencies.items()
+        }
+        self._names = cache(lambda run: _read_names(store, sound[run]))
+        self._details = cache(lambda run: _read_details(store, sound[run]))
 
     @cached_property
     def status(self) -> Lines:
@@ -99,7 +100,7 @@ class History:
     @cached_property
     def cycles(self) -> Lines:
         values = self.columns.numbers("cycles")
-        return self.lines(values, self._passed & (values > 0), like=["chip"], median=True)
+        return self.lines(values, self._passed & (values > 0), median=True)
 
     @cached_property
     def flaky(self) -> Bools:
@@ -124,10 +125,12 @@ class History:
     def names(self, row: int) -> list[Naming]:
         """What the latest run of this row's series called it, those rows first that ran."""
         run = int(self._last_run[self.series_of[row]])
-        if run not in self._names:
-            self._names[run] = _read_names(self._store, self.runs[run])
         series = self.series(row)
-        return self._names[run].get(series) or [Naming(series.case_id, "")]
+        return self._names(run).get(series) or [Naming(series.case_id, "")]
+
+    def details(self, row: int) -> dict[str, Any]:
+        """Of a result whose case has files."""
+        return dict(json.loads(self._details(int(self.run_of[row])).get(self.series(row), "{}")))
 
     @cached_property
     def _by_series(self) -> tuple[Ints, Ints, Ints]:
@@ -150,12 +153,17 @@ class History:
         return self.status.runs[self.status.last_points]
 
 
-def _read(store: Store, run: Run, extra: Sequence[str]) -> tuple[pa.Table, dict[int, float]]:
-    """The final results; and by row, the first latency of each that was measured again."""
+class _Reading(NamedTuple):
+    results: pa.Table
+    first_latencies: dict[int, float]
+    """By row: what a case measured before it was measured again."""
+
+
+def _read(store: Store, run: Run, extra: Sequence[str]) -> _Reading:
     columns = [*_TEXT, *_OTHER, *extra, "final"]
     attempts = read_columns(store, run, columns, encoded=_TEXT)
     if pc.all(attempts["final"], min_count=0).as_py():
-        return attempts, {}
+        return _Reading(attempts, {})
     # Read afresh, since a live run may have grown.
     attempts = read_columns(store, run, [*columns, "row_id", "purpose", "stands"], encoded=_TEXT)
     results = attempts.filter(attempts["final"])
@@ -165,17 +173,36 @@ def _read(store: Store, run: Run, extra: Sequence[str]) -> tuple[pa.Table, dict[
     again = pc.indices_nonzero(pc.equal(results["purpose"], "confirm").combine_chunks())
     keys = (tuple(key.values()) for key in results.select(KEY).take(again).to_pylist())
     pairs = zip(again.to_pylist(), keys, strict=True)
-    return results.select(columns), {row: latencies[key] for row, key in pairs if key in latencies}
+    firsts = {row: latencies[key] for row, key in pairs if key in latencies}
+    return _Reading(results.select(columns), firsts)
 
 
 def _read_names(store: Store, run: Run) -> dict[tuple[str, ...], list[Naming]]:
     order = ["source_file", "source_line"]
-    table = read_results(store, run, [*Series._fields, *Naming._fields, "status", *order])
+    table = _results_if_whole(store, run, [*Series._fields, *Naming._fields, "status", *order])
     not_run = pc.is_in(table["status"], pa.array([status.value for status in NOT_RUN]))
     table = table.append_column("not_run", not_run)
     table = table.sort_by([(name, "ascending") for name in ["not_run", *order]])
-    fields = [table[name].fill_null("").to_pylist() for name in (*Series._fields, *Naming._fields)]
     names: dict[tuple[str, ...], list[Naming]] = {}
-    for row in zip(*fields, strict=True):
-        names.setdefault(row[:4], []).append(Naming(*row[4:]))
+    for series, naming in zip(
+        _texts(table, Series._fields), _texts(table, Naming._fields), strict=True
+    ):
+        names.setdefault(series, []).append(Naming(*naming))
     return names
+
+
+def _read_details(store: Store, run: Run) -> dict[tuple[str, ...], str]:
+    table = _results_if_whole(store, run, [*Series._fields, "files", "details"])
+    table = table.filter(pc.field("files").is_valid() & pc.field("details").is_valid())
+    return dict(zip(_texts(table, Series._fields), table["details"].to_pylist(), strict=True))
+
+
+def _results_if_whole(store: Store, run: Run, columns: Sequence[str]) -> pa.Table:
+    """Damage to a column that only labels the history need not cost the run."""
+    for _, table in read_each([run], lambda run: read_results(store, run, columns)):
+        return table
+    return SCHEMA.empty_table().select(columns)
+
+
+def _texts(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    return zip(*(table[name].fill_null("").to_pylist() for name in columns), strict=True)

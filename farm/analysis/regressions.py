@@ -190,7 +190,7 @@ def _change(history: History, found: _Found, group: str, suspects: Suspects) -> 
         unit=unit,
         evidence=finding.evidence,
         group=group,
-        suspects=suspects.between(int(rows[finding.at - 1]), row),
+        suspects=suspects.between(int(rows[finding.at - 1]), row, simulated=unit == "cycles"),
         good_since=history.runs[history.run_of[good_row]].started_at,
         closed_at=closed_at,
     )

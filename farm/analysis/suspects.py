@@ -1,53 +1,62 @@
 """What else changed when a series did, and which changes go together."""
 
 import hashlib
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 from farm.analysis.history import History
 from farm.store.runs import Run
 
 
+class _Scene(NamedTuple):
+    """All that is recorded of how one result came about."""
+
+    run: int
+    node: str | None
+    card: str | None
+    files: str | None
+    tools: tuple[str, ...]
+
+
 class Suspects:
     def __init__(self, history: History) -> None:
         self._history = history
-        self._between_runs = lru_cache(maxsize=None)(self._differences)
+        self._facts = cache(lambda scene: _facts(history.runs[scene.run], scene))
 
-    def between(self, good_row: int, bad_row: int) -> tuple[str, ...]:
-        """The likeliest first."""
-        run_of, columns = self._history.run_of, self._history.columns
-        return self._between_runs(
-            int(run_of[good_row]),
-            int(run_of[bad_row]),
-            columns.text("device_id", good_row),
-            columns.text("device_id", bad_row),
+    def between(self, good_row: int, bad_row: int, *, simulated: bool) -> tuple[str, ...]:
+        """The likeliest first. What is `simulated` does not depend on where it ran."""
+        old, new = (self._facts(self._scene(row)) for row in (good_row, bad_row))
+        moved = old.get("node") != new.get("node")
+        idle = ("node", "card") if simulated else ("card",) if moved else ()
+        return tuple(
+            f"{name} {old[name]}{'..' if name == 'commit' else ' -> '}{value}"
+            for name, value in new.items()
+            if old.get(name, value) != value and name not in idle
         )
 
-    def _differences(
-        self, good_run: int, bad_run: int, good_card: str | None, bad_card: str | None
-    ) -> tuple[str, ...]:
-        good, bad = self._history.runs[good_run], self._history.runs[bad_run]
-        old, new = _facts(good, good_card), _facts(bad, bad_card)
-        if old.get("node") != new.get("node"):
-            old.pop("card", None)
-        return tuple(_describe(old, new))
+    def _scene(self, row: int) -> _Scene:
+        history = self._history
+        node, device, device_id, files = (
+            history.columns.text(name, row) for name in ("node", "device", "device_id", "files")
+        )
+        # Only what is built from files has tools of its own.
+        tools = history.details(row).get("versions", ()) if files else ()
+        card = None if device == "cpu" else device_id
+        return _Scene(int(history.run_of[row]), node, card, files, tuple(tools))
 
 
-def _facts(run: Run, card: str | None) -> dict[str, str]:
-    node = card.rsplit(":", 2)[0] if card else None
-    facts = {"commit": run.labels.get("commit"), **run.builds.get(node or "", {})}
+def _facts(run: Run, scene: _Scene) -> dict[str, str]:
+    facts = {"commit": run.labels.get("commit")}
+    facts |= {name: digest[:12] for name, digest in json.loads(scene.files or "{}").items()}
+    facts |= run.builds.get(scene.node or "", {})
+    facts.setdefault("plugins", ",".join(sorted(digest[:12] for digest in run.plugins.values())))
+    facts["tools"] = ", ".join(scene.tools)
     facts |= {name: version for name, version in run.versions.items() if name not in facts}
-    if run.plugins and "plugins" not in facts:
-        facts["plugins"] = ",".join(sorted(digest[:12] for digest in run.plugins.values()))
-    facts |= {"node": node, "card": card}
+    facts |= {"node": scene.node, "card": scene.card}
     return {name: value for name, value in facts.items() if value}
-
-
-def _describe(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
-    for name, value in new.items():
-        if old.get(name, value) != value:
-            yield f"{name} {old[name]}{'..' if name == 'commit' else ' -> '}{value}"
 
 
 def groups(runs: Sequence[Run], candidates: Sequence[Sequence[int]]) -> list[str]:

@@ -118,7 +118,8 @@ def _print(changes: Sequence[Change], output_format: str) -> None:
         groups[change.group].append(change)
     for group, of in groups.items():
         [(start, _)] = Counter(change.started_at for change in of).most_common(1)
-        [(suspects, _)] = Counter(change.suspects for change in of).most_common(1)
+        named = Counter(suspect for change in of for suspect in change.suspects)
+        suspects = [suspect for suspect, _ in named.most_common(6)]
         title = f"Group {group}, since {start:%Y-%m-%d %H:%M}: "
         title += "; ".join(suspects) or "nothing that is recorded differs from the run before"
         columns = ["kind", "state", "case_name", "op", "soc", "change", "evidence"]

@@ -89,17 +89,20 @@ def _show(found: "Report", most: int | None) -> None:
     section("Flaky", found.flaky, "status", *row)
     section("Failed only after other cases", found.order_dependent, *row)
     for by, noun in (("op", "operator"), ("dtype", "dtype"), ("soc", "SoC")):
-        if rates := [_rate(by, rate) for rate in found.pass_rates[by]]:
+        rates = [_rate(by, rate) for rate in found.pass_rates[by]]
+        if any(rate[by] for rate in rates):
             print_table(rates, _filled(rates, list(rates[0])), f"Pass rates by {noun}")
     section("Speedups", [vars(each) for each in found.speedups])
     speed = ("latency_us", "latency_spread_us", "baseline_latency_us", "speedup", "timing_method")
     section("Timings", found.timings, "case_name", "op", "soc", *speed, "disturbed")
     section("Slow on one card only", [vars(each) for each in found.slow_cards])
     section("Cycles", found.cycles, "case_name", "op", "target_soc", "cycles")
-    for build in found.builds:
-        section(f"Stages of {build['case_name']}", build["stages"], "name", "status", "seconds")
-        for note in build["notes"]:
-            click.echo(printable(note))
+    stages = [
+        {"op": build["op"], "stage": stage["name"], **stage, "note": "; ".join(build["notes"])}
+        for build in found.builds
+        for stage in build["stages"]
+    ]
+    section("Stages", stages, "op", "stage", "status", "seconds", "note")
 
 
 def _filled(records: Records, columns: Sequence[str]) -> list[str]:

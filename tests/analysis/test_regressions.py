@@ -151,6 +151,34 @@ def test_one_run_shows_a_change_in_cycles_which_never_meet_microseconds(store):
     assert still_open(store) == []
 
 
+def test_a_rebuilt_kernel_is_blamed_on_its_sources_and_tools_and_not_on_its_host(store):
+    add_series(
+        store,
+        cycles=[133, 153],
+        chip=["Xeon", "Kunpeng"],
+        node=["one", "other"],
+        files=['{"sources.tar.gz": "ab12"}', '{"sources.tar.gz": "cd34"}'],
+        details=['{"versions": ["CANN 8"]}', '{"versions": ["CANN 9"]}'],
+    )
+    assert changes(store, "suspects") == [
+        (["sources.tar.gz ab12 -> cd34", "tools CANN 8 -> CANN 9"],)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("devices", "suspects"),
+    [
+        (["a:npu:0", "a:npu:1"], ["card a:npu:0 -> a:npu:1"]),
+        (["a:npu:0", "b:npu:1"], ["node a -> b"]),
+        (["a:cpu:0", "a:cpu:1"], []),
+    ],
+)
+def test_another_card_or_node_is_a_suspect(store, devices, suspects):
+    nodes, kinds = ([each.split(":")[part] for each in devices] for part in (0, 1))
+    add_series(store, error_ratio=[0.1, 0.5], device_id=devices, node=nodes, device=kinds)
+    assert changes(store, "suspects") == [(suspects,)]
+
+
 def test_changes_that_start_together_share_a_group_and_name_what_differed(store):
     for commit, cann, ratios in [
         ("aaa", "8.1", (0.1, 0.1, 0.1)),
