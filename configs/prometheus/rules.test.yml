@@ -39,21 +39,21 @@ tests:
               command: farm regressions --kind latency --track 'it'\''s $(new)'
       - {alertname: FarmLatencyRegression, eval_time: 10m}
 
-  - name: new failures
+  - name: new failures, which two failed scrapes do not clear
     interval: 5m
     input_series:
       - series: farm_status_regressions{track="default",soc="cpu",op="Softmax"}
-        values: 0 3 0
+        values: 0 3 stale _ 0
     alert_rule_test:
       - {alertname: FarmNewFailures, eval_time: 0m}
       - alertname: FarmNewFailures
-        eval_time: 5m
+        eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: critical, track: default, soc: cpu, op: Softmax}
             exp_annotations:
               summary: "Softmax on cpu: 3 case(s) no longer pass"
               command: farm regressions --kind status --track 'default'
-      - {alertname: FarmNewFailures, eval_time: 10m}
+      - {alertname: FarmNewFailures, eval_time: 20m}
 
   - name: a quarantine, an incomplete sweep and a damaged file
     interval: 5m

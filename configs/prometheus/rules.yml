@@ -1,11 +1,12 @@
 # The farm has already told change from noise, so rules on its findings fire at once.
 # `max by` keeps a store that is both scraped and pushed from alerting twice.
+# `last_over_time` keeps a failed scrape, or a restart, from passing for a recovery.
 # The template after `--track` quotes the name for a shell.
 groups:
   - name: farm-results
     rules:
       - alert: FarmPrecisionRegression
-        expr: max by (track, soc, op) (farm_precision_regressions) > 0
+        expr: max by (track, soc, op) (last_over_time(farm_precision_regressions[30m])) > 0
         labels:
           severity: critical
         annotations:
@@ -15,7 +16,7 @@ groups:
             --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
 
       - alert: FarmLatencyRegression
-        expr: max by (track, soc, op) (farm_latency_regressions) > 0
+        expr: max by (track, soc, op) (last_over_time(farm_latency_regressions[30m])) > 0
         labels:
           severity: warning
         annotations:
@@ -25,7 +26,7 @@ groups:
             --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
 
       - alert: FarmNewFailures
-        expr: max by (track, soc, op) (farm_status_regressions) > 0
+        expr: max by (track, soc, op) (last_over_time(farm_status_regressions[30m])) > 0
         labels:
           severity: critical
         annotations:
@@ -37,7 +38,7 @@ groups:
   - name: farm-health
     rules:
       - alert: FarmDeviceQuarantined
-        expr: max by (soc) (farm_quarantined_devices) > 0
+        expr: max by (soc) (last_over_time(farm_quarantined_devices[30m])) > 0
         labels:
           severity: warning
         annotations:
@@ -45,7 +46,7 @@ groups:
           command: farm info
 
       - alert: FarmSweepIncomplete
-        expr: max by (track) (farm_incomplete_runs) > 0
+        expr: max by (track) (last_over_time(farm_incomplete_runs[30m])) > 0
         labels:
           severity: warning
         annotations:
@@ -55,7 +56,9 @@ groups:
             ORDER BY started_at DESC LIMIT 20"
 
       - alert: FarmSweepStalled
-        expr: time() - max by (track) (farm_live_progress_timestamp_seconds > 0) > 2 * 3600
+        expr: >-
+          time() - max by (track) (last_over_time(farm_live_progress_timestamp_seconds[30m]) > 0)
+          > 2 * 3600
         labels:
           severity: warning
         annotations:
@@ -66,9 +69,13 @@ groups:
       # A track that never had a success is given until its first sweep ends.
       - alert: FarmSilent
         expr: >-
-          time() - max by (track) (farm_last_success_timestamp_seconds{track=~"default|nightly"})
-          > 48 * 3600
-          unless on (track) (farm_last_success_timestamp_seconds == 0 and farm_live_runs > 0)
+          time() - max by (track) (
+            last_over_time(farm_last_success_timestamp_seconds{track=~"default|nightly"}[30m])
+          ) > 48 * 3600
+          unless on (track) (
+            last_over_time(farm_last_success_timestamp_seconds[30m]) == 0
+            and last_over_time(farm_live_runs[30m]) > 0
+          )
         labels:
           severity: critical
         annotations:
@@ -77,8 +84,9 @@ groups:
 
       - alert: FarmSocSilent
         expr: >-
-          time() - max by (track, soc) (farm_last_tested_timestamp_seconds{track="nightly"})
-          > 48 * 3600
+          time() - max by (track, soc) (
+            last_over_time(farm_last_tested_timestamp_seconds{track="nightly"}[30m])
+          ) > 48 * 3600
         labels:
           severity: warning
         annotations:
@@ -95,7 +103,7 @@ groups:
           command: farm metrics
 
       - alert: FarmStoreDamaged
-        expr: max(farm_damaged_files) > 0
+        expr: max(last_over_time(farm_damaged_files[30m])) > 0
         labels:
           severity: warning
         annotations:

@@ -16,7 +16,7 @@ from farm.cases.model import Kind
 from farm.errors import FarmError
 from farm.monitoring.findings import Findings, find, series_of
 from farm.monitoring.gauges import GAUGES, Readings
-from farm.monitoring.standing import Standing, read_standing
+from farm.monitoring.standing import WAS_TESTED, Standing, read_standing
 from farm.outcome import BLAMED, TESTED, Status
 from farm.store.devices import withdrawn
 from farm.store.layout import Store
@@ -131,7 +131,7 @@ def _add_runs(readings: Readings, track: str, runs: list[Run], standing: Standin
     readings.add("farm_last_success_timestamp_seconds", success_at, track)
     readings.add("farm_incomplete_runs", len(standing.incomplete), track)
 
-    tested = standing.results.filter(pc.field("status").isin([status.value for status in TESTED]))
+    tested = standing.results.filter(WAS_TESTED)
     for row in tested.group_by("soc").aggregate([("started_at", "max")]).to_pylist():
         readings.add("farm_last_tested_timestamp_seconds", row["started_at_max"], track, row["soc"])
 

@@ -12,14 +12,19 @@ from farm.errors import FarmError
 from farm.files.text import read_text
 
 
+class _Loader(yaml.SafeLoader):
+    """To the servers `17:00` is a time of day, and to PyYAML a number in base 60."""
+
+    def construct_int(self, node: yaml.ScalarNode) -> str | int:
+        return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
+
+
 def for_prometheus(configs: Path, moved: Mapping[str, str]) -> str:
     """`moved` gives the new address of each server by its default one."""
-    path = configs / "prometheus" / "prometheus.yml"
-    config = _load(path)
-    rules = config.get("rule_files") or []
-    if not isinstance(rules, list):
-        raise FarmError(f"{path}: rule_files must be a list")
-    config["rule_files"] = [str(path.parent.resolve() / str(name)) for name in rules]
+    config = _load(configs / "prometheus" / "prometheus.yml", "rule_files")
     text = yaml.safe_dump(config, sort_keys=False)
     return re.sub("|".join(rf"{re.escape(old)}\b" for old in moved), lambda m: moved[m[0]], text)
 
@@ -27,7 +32,7 @@ def for_prometheus(configs: Path, moved: Mapping[str, str]) -> str:
 def for_alertmanager(configs: Path, webhook: str | None) -> str:
     """With a webhook, every receiver sends there too."""
     path = configs / "alertmanager" / "alertmanager.yml"
-    config = _load(path)
+    config = _load(path, "templates")
     if webhook:
         try:
             for receiver in config["receivers"]:
@@ -38,13 +43,17 @@ def for_alertmanager(configs: Path, webhook: str | None) -> str:
     return yaml.safe_dump(config, sort_keys=False)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load(path: Path, files_key: str) -> dict[str, Any]:
+    """The files that it lists are made absolute, since the copy lies in another folder."""
     if not path.is_file():
         raise FarmError(f"{path}: no such file; `farm init` writes it, or name --configs")
     try:
-        config = yaml.safe_load(read_text(path, limits.JOB_BYTES))
+        config = yaml.load(read_text(path, limits.JOB_BYTES), _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise FarmError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(config, dict):
         raise FarmError(f"{path}: expected a mapping of settings")
-    return config
+    files = config.get(files_key) or []
+    if not isinstance(files, list):
+        raise FarmError(f"{path}: {files_key} must be a list")
+    return config | {files_key: [str(path.parent.resolve() / str(name)) for name in files]}

@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 HORIZON = timedelta(days=30)
 """What a track last swept this long before its latest success, it no longer sweeps."""
 
-_SCOPE = ("soc", "kind", "case_format")
-_CASE = (*_SCOPE, "target_soc", "case_id")
-_TESTED = pc.field("status").isin([status.value for status in TESTED])
+_SCOPE = ("soc", "target_soc", "kind", "case_format")
+_CASE = (*_SCOPE, "case_id")
+WAS_TESTED = pc.field("status").isin([status.value for status in TESTED])
 _NOT_RUN = pc.field("status").isin([status.value for status in NOT_RUN])
 
 
@@ -58,7 +58,7 @@ def read_standing(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> 
             log.warning("%s; its run is left out", error)
             standing.damaged.append(run)
             continue
-        if run.state is State.COMPLETE and len(outline.filter(_TESTED)):
+        if run.state is State.COMPLETE and len(outline.filter(WAS_TESTED)):
             standing.last_success = standing.last_success or run
             settled |= fresh
             whole.append(rows)

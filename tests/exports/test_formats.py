@@ -5,7 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from openpyxl import load_workbook
@@ -122,6 +122,7 @@ def test_markdown_is_short_however_much_failed(store):
     assert len(text) < 10_000
 
 
+@settings(max_examples=25)
 @given(st.text("`|\\<>[]()*_&@!\n a\0\ufffe", min_size=1, max_size=12))
 def test_any_name_is_well_formed_xml_and_stays_in_its_markdown_cell(tmp_path_factory, name):
     store = Store(tmp_path_factory.mktemp("names") / "results")

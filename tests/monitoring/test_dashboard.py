@@ -131,7 +131,7 @@ def test_what_broke_comes_first_with_its_suspect(page, nights):
 def test_pass_rates_speedups_and_the_two_socs(page, nights):
     page.open(nights)
     worst = page.texts(".operator")[0]
-    assert worst == "Softmax Ascend910B rules 1/1 1/2 50% Ascend950 rules 1/1 2/2 100%"
+    assert worst == "Softmax Ascend910B rules 1/1 · 1/2 50% Ascend950 rules 1/1 · 2/2 100%"
     assert "Linear Ascend950, over torch 2.00\u00d7" in page.texts("#speedups tr")
     pairs, _, one_sided = page.texts("#cross-soc tr")
     assert (pairs, one_sided) == ("Linear 1 pair 3.00\u00d7", "Softmax failed passed")
@@ -186,7 +186,8 @@ def test_cpu_results_say_so_and_stand_in_for_no_soc(page, tmp_path):
     for target in ("Ascend910B", "Ascend950"):
         add_run(store, [result(soc="cpu", target_soc=target, latency_us=5.0)])
     page.open(store)
-    assert "cpu for Ascend950" in page.texts(".operator")[0]
+    rates = "cpu for Ascend910B 1/1 100% cpu for Ascend950 1/1 100%"
+    assert page.texts(".operator") == [f"ElewiseOperation {rates}"]
     assert "needs results from both SoCs" in page.texts("#cross-soc")[0]
 
 

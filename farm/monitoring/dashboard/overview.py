@@ -73,6 +73,8 @@ class Group:
 @dataclass(frozen=True)
 class Overview:
     run: Run
+    other_runs: int
+    """Those whose results are still the latest of their SoC or kind."""
     headline: str
     notices: list[Notice]
     counts: Counter[str]
@@ -104,6 +106,7 @@ def summarise(store: Store, run: Run, standing: Standing, past: Past) -> Overvie
     rates = [rate for rate in pass_rates(tallies, "op") if rate.tested or rate.rules_tested]
     return Overview(
         run=run,
+        other_runs=len(latest_runs - {run.run_id}),
         headline=_headline(standing, counts[Status.PASSED], len(failures), opened, latest_runs),
         notices=list(_notices(store, standing, past)),
         counts=counts,

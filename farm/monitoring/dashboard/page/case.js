@@ -38,6 +38,10 @@ function factList(facts) {
   return element("dl", {}, ...known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
 }
 
+/** Advice puts its commands between backticks. */
+const withCode = (text) =>
+  element("span", {}, ...text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part)));
+
 const table = (rows) =>
   element("table", {}, ...rows.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)))));
 
@@ -72,7 +76,8 @@ function changesCard({ changes }) {
 function chartCards({ lines }) {
   return Object.entries(MEASURES).map(([unit, options]) => {
     const own = lines.filter((line) => line.unit === unit);
-    return own.length && card(options.title, options.note, lineChart(own, options));
+    const points = own.flatMap((line) => line.points);
+    return points.length > 1 && card(options.title, options.note, lineChart(own, options));
   });
 }
 
@@ -82,8 +87,9 @@ function statusCard({ lines }) {
   const cells = statuses.map((status, at) =>
     element("i", { class: status, title: `${status}, ${data.runs[points[at].run].title}` }),
   );
-  const note = `passed in ${statuses.filter((status) => status === "passed").length} of its last ${points.length} sweeps`;
-  return points.length && card("Status", note, element("div", { class: "strip" }, ...cells));
+  const passed = statuses.filter((status) => status === "passed").length;
+  const note = `passed in ${passed} of its last ${points.length} sweeps`;
+  return points.length > 1 && card("Status", note, element("div", { class: "strip" }, ...cells));
 }
 
 function errorCards({ diagnosis, details }) {
@@ -92,11 +98,14 @@ function errorCards({ diagnosis, details }) {
     Evidence: details.evidence,
     "Worst element": worst && `[${worst.index.join(", ")}] is ${worst.actual}, not ${worst.expected}`,
     "Likely cause": details.cause,
-    "Next step": details.next_step,
+    "Next step": details.next_step && withCode(details.next_step),
   };
   const map = details.error_map;
-  const note = map && `${figure(map.wrong)} wrong in an output of [${map.shape.join(", ")}]`;
-  return [map && card("Error map", note, errorMap(map)), details.evidence && card("Diagnosis", diagnosis, factList(facts))];
+  const note = map && `${figure(map.wrong)} of [${map.shape.join(", ")}] are off by more than rounding`;
+  return [
+    map && card("Error map", note, errorMap(map)),
+    details.evidence && card("Diagnosis", diagnosis, factList(facts)),
+  ];
 }
 
 function factsCard(result) {

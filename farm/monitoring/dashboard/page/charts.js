@@ -44,7 +44,7 @@ function plot(traces, { xaxis, yaxis, ...layout }) {
 }
 
 /** Each line has a `name`, and `points` of `{run, value, worse, better}`. */
-function lineChart(lines, { format, limit }) {
+function lineChart(lines, { format, limit, most }) {
   const palette = ["accent", "teal", "violet", "warn", "muted"].map(colour);
   const traces = lines.map((line, index) => ({
     ...coordinates(line.points, format),
@@ -59,9 +59,15 @@ function lineChart(lines, { format, limit }) {
   const exceeds = (bound) => points.some((point) => point.value > bound);
   // One wild failure would flatten everything that lies below the limit.
   const logarithmic = limit && exceeds(10 * limit) && points.every((point) => point.value > 0);
+  const dates = [...new Set(traces.flatMap((trace) => trace.x))];
   return plot(traces, {
-    xaxis: { type: "date", nticks: 5 },
-    yaxis: { tickformat: format, type: logarithmic ? "log" : "linear", rangemode: limit ? "tozero" : "normal" },
+    xaxis: { type: "date", nticks: 5, tickvals: dates.length === 1 ? dates : undefined },
+    yaxis: {
+      type: logarithmic ? "log" : "linear",
+      rangemode: limit ? "tozero" : "normal",
+      tickformat: format,
+      maxallowed: most,
+    },
     showlegend: lines.length > 1,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     shapes: limit && exceeds(limit / 4) ? [limitLine(limit)] : [],

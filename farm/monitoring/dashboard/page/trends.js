@@ -3,7 +3,7 @@
 const trends = once(() => unpack("trends").json());
 
 const TRENDS = {
-  pass_rate: { title: "Pass rate", format: ".2~%" },
+  pass_rate: { title: "Pass rate", format: ".2~%", most: 1 },
   latency_index: { title: "Latency", note: "each case over its own first", format: ".3~f" },
   cycles_index: { title: "Cycles", note: "each case over its own first", format: ".3~f" },
   error_ratio: { title: "Worst error ratio", note: "above 1 fails", format: ".3~g", limit: 1 },
