@@ -4,7 +4,6 @@ Mutants of each example are put to the rules for as long as that example meets a
 nothing has broken yet. A legal mutant that meets new checks is mutated in its turn.
 """
 
-import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,8 +25,6 @@ _ALWAYS = {"WrongZeroDim"} | {
 }
 """Mistakes that get a row each, even where one check refuses several of them."""
 
-_MOST_RANKS = 2
-
 
 def find_negatives(
     kind: type[Operator], limits: Sequence[Limit], socs: Sequence[Soc]
@@ -43,7 +40,7 @@ def find_negatives(
         return []
     for example in kind.counterexamples():
         for call in calls_of(kind, example, socs):
-            search.consider(call, seeds[0], most_elements=math.inf)
+            search.consider(call, seeds[0], any_size=True)
     at_limits = [completed(limit.at, socs) for limit in limits if limit.past is None]
     search.explore([*seeds, *filter(None, at_limits)])
     for call in examples:
@@ -54,6 +51,11 @@ def find_negatives(
 def _random(call: Call) -> Call:
     """`customize` may mend what a negative row gets wrong on purpose."""
     return replace(call, inputs=tuple(replace(tensor, fill=Fill.RANDOM) for tensor in call.inputs))
+
+
+def _is_modest(call: Call) -> bool:
+    """Two devices of any size can run it."""
+    return call.elements <= MOST_ELEMENTS and call.params.get("rankSize", 1) <= 2
 
 
 class _Search:
@@ -81,7 +83,7 @@ class _Search:
                     queue.append(replace(whole, name=seed.name))
 
     def consider(
-        self, call: Call, seed: Call, *, always: bool = False, most_elements: float = MOST_ELEMENTS
+        self, call: Call, seed: Call, *, always: bool = False, any_size: bool = False
     ) -> set[tuple[Soc, Check]]:
         """Keeps the call if it is refused in a new way. Gives the checks that it met."""
         call = _random(call)
@@ -91,7 +93,7 @@ class _Search:
         by_shape = any(check.stage is not Stage.CREATE for _, check in broken)
         if not broken <= self._broken or ((always or wanted) and by_shape):
             whole = replace(call, outputs=_outputs(call, verdicts, seed))
-            if whole.elements <= most_elements and call.params.get("rankSize", 1) <= _MOST_RANKS:
+            if any_size or _is_modest(whole):
                 self._broken |= broken
                 self._mistakes.update([call.name] if by_shape else [])
                 self.found.append(replace(whole, name=f"{seed.name}_{call.name}"))

@@ -133,7 +133,7 @@ class Activation(Operator):
         yield example(Mode.SWISH, [x], scale=1.5)
         for mode in (Mode.SIGMOID, Mode.RELU, Mode.FAST_GELU, Mode.FASTER_GELU, Mode.LOG):
             yield example(mode, [x])
-        yield example(Mode.SWIGLU_BACKWARD, [(rows, half), (rows, 2 * half)])
+        yield example(Mode.SWIGLU_BACKWARD, [(rows, half), (rows, 2 * half)], dim=-1)
 
 
 @operator

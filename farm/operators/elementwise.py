@@ -64,6 +64,7 @@ _SIMPLE: dict[int, tuple[Callable[..., Tensor], Sequence[DType]]] = {
 }
 _TESTS = (Mode.LESS, Mode.GREATER, Mode.EQUAL, Mode.AND, Mode.OR, Mode.NOT)
 _UNARY = (Mode.COS, Mode.SIN, Mode.NEG, Mode.TANH, Mode.NOT)
+_SATURATING = (Mode.MUL, Mode.DIV)
 _PER_CHANNEL = (Mode.QUANT_PER_CHANNEL, Mode.DEQUANT_PER_CHANNEL)
 
 _CASTS = ((F16, F32), (BF16, F32), (F32, F16), (F32, BF16), (I32, I64), (I64, I32))
@@ -194,8 +195,9 @@ class Elewise(Operator):
             return [_SIMPLE[mode][0](x, *others).to(torch.int8)]
         if mode in _SIMPLE:
             result = _SIMPLE[mode][0](*map(self.operand, (x, *others)))
-            saturates = mode == Mode.DIV and x.dtype == torch.half and self.soc != Soc.ASCEND_910B
-            return [result.clamp_(-_HALF_MAX, _HALF_MAX) if saturates else result]
+            if mode in _SATURATING and x.dtype == torch.half and self.soc is not Soc.ASCEND_910B:
+                result.clamp_(-_HALF_MAX, _HALF_MAX)
+            return [result]
         if mode == Mode.MULS:
             return [self.operand(x) * self.muls_param.var_attr]
         if mode == Mode.CAST:

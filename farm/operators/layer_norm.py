@@ -163,7 +163,9 @@ class LayerNorm(Operator):
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         def example(name: str, layer: Layer, shapes: list[Shape], **options: Any) -> Example:
             key = ("normParam", "preNormParam", "postNormParam")[layer - 1]
-            params = {"layerType": layer.value, key: {"epsilon": 1e-5, **options}}
+            # ATB's own reference has no defaults for these keys.
+            stated = {"quantType": 0} | ({} if layer is Layer.NORM else {"zoomScaleValue": 1})
+            params = {"layerType": layer.value, key: stated | options}
             if options == {"quantType": INT8}:
                 ranges = {len(shapes): (0.02, 0.05), len(shapes) + 1: (-9, 9)}
                 return Example(name, params, [*shapes, (1,), (1,)], ranges)

@@ -34,7 +34,7 @@ class _Sizes(NamedTuple):
 def _integer_product(x: Tensor, weight: Tensor) -> Tensor:
     """Exact on every device, though CUDA multiplies no integer matrices."""
     runs = zip(x.split(_EXACT_TERMS, -1), weight.split(_EXACT_TERMS, -2), strict=True)
-    return reduce(torch.add, ((left.float() @ right.float()).int() for left, right in runs))
+    return reduce(Tensor.add, (left.float().matmul(right.float()).int() for left, right in runs))
 
 
 @operator

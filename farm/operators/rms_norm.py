@@ -196,7 +196,7 @@ class RmsNorm(Operator):
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         def example(name: str, layer: Layer, align: int = 16, **options: Any) -> Example:
             key = ("normParam", "preNormParam", "postNormParam")[layer - 1]
-            params = {"layerType": layer.value, key: {"epsilon": 1e-5, **options}}
+            params = {"layerType": layer.value, key: {"quantType": 0, "epsilon": 1e-5, **options}}
             roles = cls.model_validate({**params, "soc": Soc.ASCEND_910B})._roles
             n = round_up(width, align)
             special = {"x": (rows, n), "residual": (rows, n), "scale": (1,), "offset": (1,)}

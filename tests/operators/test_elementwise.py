@@ -40,6 +40,14 @@ def test_logical_modes_take_any_non_zero_as_true():
     assert compute("Elewise", {"elewiseType": 7}, x).tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.parametrize(("mode", "other"), [(9, 256), (10, 1 / 256)])
+def test_float16_saturates_except_on_a_910b(mode, other):
+    x, y = torch.tensor([-300.0]).half(), torch.tensor([other]).half()
+    assert compute("Elewise", {"elewiseType": mode}, x, y, soc="Ascend950") == [-65504]
+    cells = row("Elewise", {"elewiseType": mode}, "1;1", DataGenRange=f"300,300;{other},{other}")
+    assert run_row(cells).status == "passed"
+
+
 def test_muls_reads_only_the_nested_factor():
     x = draw(4)
     params = {"elewiseType": 2, "varAttr": 9, "mulsParam": {"varAttr": 0.25}}
