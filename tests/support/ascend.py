@@ -1,7 +1,12 @@
 """Running against the doubles of the Ascend software; see tests/doubles/README.md."""
 
+import multiprocessing
 import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 DOUBLES = Path(__file__).parents[1] / "doubles"
 
@@ -14,3 +19,50 @@ def environment(**settings):
         "ATB_HOME_PATH": str(DOUBLES / "atb"),
         **{f"DOUBLE_NPU_{name.upper()}": str(value) for name, value in settings.items()},
     }
+
+
+def on_npu(function, *args, double=None, **kwargs):
+    """Calls an importable function in a shared child process, with the `double`'s settings."""
+    return _child().submit(_call, function, args, kwargs, double or {}).result()
+
+
+def run_npu_row(cells, double=None, plugins=(), **settings):
+    return on_npu(_run_row, cells, plugins, settings, double=double)
+
+
+def atb_versions(home):
+    return on_npu(_atb_versions, home)
+
+
+@cache
+def _child():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _call(function, args, kwargs, double):
+    if str(DOUBLES) not in sys.path:
+        sys.path.insert(0, str(DOUBLES))
+    with patch.dict(os.environ, environment(**double)):
+        from torch_npu.state import Process
+
+        Process.fault = None
+        return function(*args, **kwargs)
+
+
+def _run_row(cells, plugins, settings):
+    from farm.execution.opening import open_context
+    from farm.execution.runner import run_case
+    from farm.settings import Settings
+    from farm.socs import Soc
+    from tests.support.rows import to_case
+
+    context = open_context("npu", Settings(**settings), Soc.ASCEND_910B, plugins)
+    return run_case(to_case(cells), context)
+
+
+def _atb_versions(home):
+    from farm.devices.npu import Npu
+    from farm.providers.native import Native
+
+    os.environ["ATB_HOME_PATH"] = str(home)
+    return Native(Npu()).versions()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import dropwhile
 
 import torch
 from torch import Tensor
@@ -162,13 +163,14 @@ class Oracle:
         return [recorded.get(index, tensor) for index, tensor in enumerate(computed)]
 
     def _recorded(self, index: int) -> Tensor:
-        """A reference that broadcast may have given its result more leading dimensions of 1."""
+        """References broadcast, so a recording may have gained or lost leading dimensions of 1."""
         file = self.case.output_files[index]
         assert file
         tensor = atb_dump.load(self.context.locate(file))
         if self._inferred and index < len(self._inferred):
-            while tensor.dim() > self._inferred[index].rank and len(tensor) == 1:
-                tensor = tensor.squeeze(0)
+            shape = self._inferred[index].shape
+            if _trimmed(shape) == _trimmed(tensor.shape):
+                return tensor.view(shape)
         return tensor
 
     def reconciled(self, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -194,6 +196,10 @@ class Oracle:
             return results
         updated = dict(zip(op.updates, results, strict=True))
         return [updated.get(index, tensor) for index, tensor in enumerate(self.inputs)]
+
+
+def _trimmed(shape: Sequence[int]) -> list[int]:
+    return list(dropwhile(lambda length: length == 1, shape))
 
 
 def _alike_and_large(inputs: Sequence[Tensor]) -> bool:

@@ -1,6 +1,5 @@
 """One provider's call on one row, taken through its stages."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 
 from torch import Tensor
@@ -80,13 +79,3 @@ class Subject:
             if index not in writable and not same_bits(before, self._device.fetch(after)):
                 return index
         return None
-
-    def as_declared(self, expected: Sequence[Tensor]) -> Sequence[Tensor]:
-        """The library fills the buffers that the row declares, whatever shape it gives them."""
-        declared = self._oracle.case.outputs
-        if not (self.provider.native and declared):
-            return expected
-        return [
-            tensor.reshape(spec.shape) if tensor.numel() == spec.elements else tensor
-            for tensor, spec in zip(expected, declared, strict=True)
-        ]

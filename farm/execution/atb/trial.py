@@ -19,6 +19,7 @@ from farm.execution.atb.subject import Subject
 from farm.execution.context import Context
 from farm.execution.dumps import with_dumps
 from farm.execution.runner import KernelError, under_test
+from farm.execution.verdicts import badness, spoilt
 from farm.operators.checks import Refusal
 from farm.outcome import Outcome, Status
 from farm.precision import methods
@@ -97,7 +98,7 @@ class Trial:
         outcome = self._checked()
         for _ in range(self.settings.repeats - 1):
             if outcome.status is not Status.FAILED or in_step:
-                outcome = max(outcome, self._checked(), key=_badness)
+                outcome = max(outcome, self._checked(), key=badness)
         if self.case.kind is Kind.PERF and (outcome.status is not Status.FAILED or in_step):
             timed, after = self._timed(outcome), self._checked(as_timed=True)
             if outcome.status is Status.FAILED:
@@ -120,7 +121,8 @@ class Trial:
         settings, oracle = self.settings, self.oracle
         if settings.golden_mode == "Disable":
             return Outcome(Status.SKIPPED, "executed, but not compared")
-        expected = oracle.reconciled(actual, subject.as_declared(self._expected))
+        actual = self._as_expected(actual)
+        expected = oracle.reconciled(actual, self._expected)
         rule = Rule(
             settings.compare or "atb", settings.tolerance, oracle.precision_type, oracle.reduction
         )
@@ -129,16 +131,21 @@ class Trial:
             expected,
             [rule] * len(expected),
             dtypes=self._dtypes(subject),
-            third_party=self._third_party and subject.as_declared(self._third_party),
+            third_party=self._third_party,
         )
         written = subject.stray_write()
-        if written is None:
-            return outcome
-        reason = "; ".join(filter(None, [f"the operator wrote to input {written}", outcome.reason]))
-        accuracy = outcome.accuracy and replace(
-            outcome.accuracy, error_ratio=max(2, outcome.accuracy.error_ratio)
-        )
-        return replace(outcome, status=Status.FAILED, reason=reason, accuracy=accuracy)
+        if written is not None:
+            return spoilt(outcome, f"the operator wrote to input {written}")
+        return outcome
+
+    def _as_expected(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """A kernel fills the buffer that the row declares, so an output may have that shape."""
+        shaped = list(outputs)
+        triples = zip(outputs, self.case.outputs or (), self._expected, strict=False)
+        for index, (output, declared, due) in enumerate(triples):
+            if due.shape != declared.shape == output.shape and due.numel() == declared.elements:
+                shaped[index] = output.reshape(due.shape)
+        return shaped
 
     def _dtypes(self, subject: Subject) -> list[torch.dtype]:
         """Where neither the row nor inference gives them, the reference does."""
@@ -164,7 +171,7 @@ class Trial:
     def _second_opinion(self) -> Sequence[Tensor] | None:
         name = self.settings.third_party
         if ran := name and self._other("third party", name):
-            return ran[1]
+            return self._as_expected(ran[1])
         if name and methods.named(self.settings.compare or "atb").needs_third_party:
             raise Unsupported(self._notes[-1])
         return self.oracle.third_party
@@ -216,7 +223,3 @@ def _params_of_rank(case: AtbCase, rank: int) -> str:
         if isinstance(stated := params.get("rank"), int | float) and stated >= 0:
             return json.dumps(params | {"rank": rank}, separators=(",", ":"))
     return case.params_json
-
-
-def _badness(outcome: Outcome) -> tuple[bool, float]:
-    return outcome.status is Status.FAILED, outcome.accuracy.error_ratio if outcome.accuracy else 0

@@ -89,7 +89,7 @@ def _refuse_host_tensors(func, leaves):
 
 def _fall_back(func):
     name = func._schema.name
-    if name not in setting("FALLBACK").split(","):
+    if name not in setting("FALLBACK", "aten::special_airy_ai").split(","):
         return
     if os.environ.get("TORCH_NPU_FALLBACK_CPU_DISABLE") == "1" and setting("VERSION") == "":
         raise RuntimeError(
@@ -102,12 +102,16 @@ def _fall_back(func):
         os.write(2, f"[W] Warning: {text} and will fall back to run on the CPU.\n".encode())
 
 
+def _check_room(size):
+    if Process.allocated + size > total_memory():
+        raise torch.OutOfMemoryError(f"NPU out of memory. Tried to allocate {size} bytes")
+
+
 def _count(storage):
     if storage in _counted:
         return
     size = storage.nbytes()
-    if Process.allocated + size > total_memory():
-        raise torch.OutOfMemoryError(f"NPU out of memory. Tried to allocate {size} bytes")
+    _check_room(size)
     _counted.add(storage)
     Process.allocated += size
     Process.peak = max(Process.peak, Process.allocated)
@@ -125,6 +129,7 @@ def total_memory():
 def _factory(op):
     def make(*args, **kwargs):
         assert kwargs["device"].index in (None, Process.index), "not the device that was set"
+        _check_room(op(*args, **{**kwargs, "device": torch.device("meta")}).nbytes)
         return NpuTensor(op(*args, **{**kwargs, "device": torch.device("cpu")}))
 
     return make

@@ -1,0 +1,1 @@
+"""Trying, on a real card, each thing that the farm assumes of the Ascend software."""

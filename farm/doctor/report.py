@@ -1,0 +1,46 @@
+"""The file to send to the farm's maintainers."""
+
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+from farm import __version__
+from farm.devices.tools import ask
+from farm.doctor.finding import Finding
+from farm.errors import FarmError
+
+_PACKAGES = ("torch", "torch-npu", "numpy", "ray")
+_VARIABLES = (
+    "ASCEND_HOME_PATH",
+    "ASCEND_LAUNCH_BLOCKING",
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "ATB_HOME_PATH",
+    "TASK_QUEUE_ENABLE",
+)
+"""Named one by one, since the rest of the environment may hold secrets."""
+
+
+def report(findings: Sequence[Finding]) -> dict[str, Any]:
+    return {
+        "farm": __version__,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "packages": {name: _installed(name) for name in _PACKAGES},
+        "environment": {name: os.environ.get(name) for name in _VARIABLES},
+        "npu-smi": {" ".join(args): _said(*args) for args in (["info"], ["info", "-m"])},
+        "checks": [asdict(finding) for finding in findings],
+    }
+
+
+def _installed(package: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=package)), None)
+
+
+def _said(*args: str) -> list[str]:
+    try:
+        return ask("npu-smi", *args).splitlines()
+    except FarmError as error:
+        return [str(error)]
