@@ -1,0 +1,4 @@
+import torch
+
+DTYPES = {"float16": torch.float16, "float": torch.float32, "int32": torch.int32}
+FORMATS = {"nd": 2, "fractal_nz": 29}

@@ -1,0 +1,36 @@
+import shutil
+
+import pytest
+
+from tests.support.rows import add_row, row, run_row
+
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is absent")
+
+
+@needs_compiler
+def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed():
+    cells = row("Activation", {"activationType": 6}, "16,64", TestType="Performance")
+    outcome = run_row(cells, provider="torch-compile", baseline="torch", timing={"budget_s": 0.01})
+    assert outcome.status == "passed", outcome.reason
+    assert outcome.timing.speedup
+    assert max(outcome.timing.samples_us) < outcome.duration_s * 1e6 / 10
+
+
+@needs_compiler
+def test_what_is_no_single_graph_does_not_run_eagerly():
+    import farm
+
+    @farm.reference("BranchingOperation")
+    def branching(inputs, params):
+        return [inputs[0] + 1 if inputs[0].sum() > 0 else inputs[0]]
+
+    outcome = run_row(row("Branching", {}, "4,8"), provider="torch-compile")
+    assert outcome.status == "unsupported"
+    assert "one graph" in outcome.reason
+
+
+def test_a_missing_compiler_is_named(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    outcome = run_row(add_row(), provider="torch-compile")
+    assert outcome.status == "unsupported"
+    assert "no-such-compiler" in outcome.reason
