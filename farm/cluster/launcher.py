@@ -24,8 +24,11 @@ _ALWAYS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "SPT_NOENV": "1",  # Setting a process's title would otherwise overwrite its mark.
 }
-_LOOPBACK = _ALWAYS | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
-"""The first of these names notwithstanding, it also makes Ray on Linux bind to 127.0.0.1."""
+_OWN_NODES = _ALWAYS | {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this binds Ray to 127.0.0.1.
+    "RAY_AUTH_MODE": "token",
+    "RAY_worker_niceness": "0",  # At Ray's default of 15, any other process disturbs a timing.
+}
 
 SOC_LABEL = "soc"
 
@@ -80,7 +83,7 @@ def confined() -> Iterator[Path]:
     parent = parent if len(parent) <= _LONGEST_TEMP_PATH else "/tmp"
     folder, mark = Path(tempfile.mkdtemp(prefix="farm-", dir=parent)), secrets.token_hex(8)
     reaper = Reaper(mark, folder)
-    os.environ.update(_LOOPBACK, RAY_AUTH_TOKEN=secrets.token_hex(32), **{MARK: mark})
+    os.environ.update(_OWN_NODES, RAY_AUTH_TOKEN=secrets.token_hex(32), **{MARK: mark})
     try:
         from ray._private import node, ray_constants
 

@@ -4,7 +4,7 @@ from tests.support.sweeps import FAULTY, by_name, results
 
 
 def all_reduce(name, ranks=2, **params):
-    params = {"rankSize": ranks, "allReduceType": "sum", "backend": "hccl", **params}
+    params = {"rank": 0, "rankSize": ranks, "allReduceType": "sum", "backend": "hccl", **params}
     return row("AllReduce", params, "4,64", CaseName=name, DataGenType="random")
 
 
