@@ -10,7 +10,16 @@ from torch import Tensor
 from farm.cases.atb.case import Input
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, operator
-from farm.operators.checks import DIM, DIM_NUM, PARAM, SIZE, require, require_910b, require_shapes
+from farm.operators.checks import (
+    DIM,
+    DIM_NUM,
+    PARAM,
+    SIZE,
+    assume,
+    require,
+    require_910b,
+    require_shapes,
+)
 from farm.operators.signature import BF16, BOOL, F16, I8, I32, I64, Signature, takes
 from farm.operators.slicing import Mover, require_ranks
 from farm.operators.values import SPREAD, integers_for
@@ -125,9 +134,8 @@ class Onehot(Mover):
         require(x.rank < 8, SIZE, "x has rank 7 at most")
         require(on.shape == off.shape == (1,), SIZE, "on and off are [1]")
         require(self.axis <= x.rank, PARAM, "axis is at most x's rank")
-        require(self.depth > 0, PARAM, "depth is positive")
         axis = self.axis % (x.rank + 1)
-        return [(*x.shape[:axis], self.depth, *x.shape[axis:])]
+        return [(*x.shape[:axis], max(self.depth, 0), *x.shape[axis:])]
 
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
@@ -137,6 +145,9 @@ class Onehot(Mover):
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
         x = integers_for(inputs[0], 0, self.depth, draws)
         return {0: x, 1: x.new_ones(1), 2: x.new_zeros(1)}
+
+    def check_values(self, *inputs: Tensor) -> None:
+        assume(self.depth > 0, "depth is positive")
 
     def compute(self, x: Tensor, on: Tensor, off: Tensor) -> list[Tensor]:
         axis = self.axis % (x.dim() + 1)

@@ -90,14 +90,14 @@ class Pad(Mover):
         """Rows seldom declare a token count that suits their ids; those get half-full sequences."""
         if len(inputs) != 4 or inputs[0].spec.rank != 2 or inputs[3].spec.rank != 2:
             return {}
-        x, offsets, _, ids = (tensor.spec for tensor in inputs)
+        x, offsets, lengths, ids = (tensor.spec for tensor in inputs)
         (tokens, hidden), (batch, longest) = x.shape, ids.shape
         if offsets.shape != (1, tokens) or not batch <= tokens <= ids.elements:
             tokens = batch * (longest + 1) // 2
         return {
             0: replace(x, shape=(tokens, hidden)),
-            1: TensorSpec(I32, (1, tokens)),
-            2: TensorSpec(I32, (batch, 1)),
+            1: replace(offsets, shape=(1, tokens)),
+            2: replace(lengths, shape=(batch, 1)),
         }
 
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:

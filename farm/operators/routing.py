@@ -53,7 +53,7 @@ class GroupTopk(Mover):
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
     ) -> None:
-        require_shapes(outputs, inferred)
+        require_shapes(outputs, inferred, rank=DIM_NUM)
 
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
         return {0: uniform_for(inputs[0], 0, 1, draws), 1: torch.arange(1024, dtype=torch.int32)}

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from farm.cases.atb.case import Input
 from farm.cases.specs import Shape, TensorSpec
+from farm.errors import Unsupported
 from farm.operators import c_random
 from farm.operators.base import Example, Operator, operator
-from farm.operators.checks import DIM, DIM_NUM, PARAM, require, require_910b, require_shapes
+from farm.operators.checks import DIM, DIM_NUM, PARAM, assume, require, require_910b, require_shapes
 from farm.operators.signature import BF16, F16, F32, I32, Signature, takes
 from farm.operators.values import integers_for, uniform_for
 from farm.tensors.draws import Draws
@@ -64,19 +65,20 @@ class TopkToppSampling(Operator):
     def infer(self, probs: TensorSpec, *others: TensorSpec) -> list[Shape]:
         require(all(spec.rank == 2 for spec in (probs, *others)), DIM_NUM, "inputs have rank 2")
         batch, words = probs.shape
+        columns = others[:-1] if self._races else others
         if self.topk_topp_sampling_type == _ONE_SEED:
-            require(1 <= self.topk <= words, PARAM, "topk is 1 to the vocabulary's size")
-        require(batch <= 512, DIM, "the batch is at most 512")
+            require(0 <= self.topk <= words, PARAM, "topk is at most the vocabulary's size")
         if self.topk_topp_sampling_type == _SEEDS:
             require(len(self.rand_seeds) == batch, PARAM, "randSeeds has a seed for each row")
-        columns = others[:-1] if self._races else others
-        require(all(spec.shape == (batch, 1) for spec in columns), DIM, "per-row inputs are [B, 1]")
+        if self._logs:
+            fits = 0 <= self.log_probs_size <= min(words, _BLOCK)
+            require(fits, PARAM, "logProbsSize is 0 to the vocabulary's size, and at most 16384")
+        if self.topk_topp_sampling_type != _ONE_SEED:
+            require(all(spec.shape[0] == batch for spec in columns), DIM, "inputs have B rows")
+        require(all(spec.shape[1] == 1 for spec in columns), DIM, "per-row inputs have one column")
         require(not self._races or others[-1].shape == probs.shape, DIM, "exp has probs' shape")
-        if not self._logs:
-            return [(batch, 1)] * 2
-        fits = 0 <= self.log_probs_size <= min(words, _BLOCK)
-        require(fits, PARAM, "logProbsSize is 0 to the vocabulary's size, and at most 16384")
-        return [(batch, 1), (batch, 1), (batch, self.log_probs_size)]
+        require(batch <= 512, DIM, "the batch is at most 512")
+        return [(batch, 1), (batch, 1), *[(batch, self.log_probs_size)] * self._logs]
 
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
@@ -93,7 +95,12 @@ class TopkToppSampling(Operator):
             made[3] = torch.from_numpy(draws.rng.standard_exponential(probs.shape)).to(probs.dtype)
         return made
 
+    def check_values(self, probs: Tensor, *others: Tensor) -> None:
+        assume(len(others[0]) in (1, len(probs)), "topp has one row, or one for each of probs'")
+
     def compute(self, probs: Tensor, *others: Tensor) -> list[Tensor]:
+        if self.topk_topp_sampling_type == _ONE_SEED and not self.topk:
+            raise Unsupported("TopkToppSampling of type 0 with topk 0")
         ranked, order = probs.sort(dim=1, descending=True, stable=True)
         chosen, logs = self._draw(ranked, others)
         return [order.gather(1, chosen).int(), ranked.gather(1, chosen), *[logs] * self._logs]
@@ -151,11 +158,10 @@ class TopkToppSampling(Operator):
         if not self._logs:
             return settled
         logs, cut = expected[2], actual[2] == _NO_LOG
+        moved = (cut != (logs == _NO_LOG)).any(1, keepdim=True)
         for draw in draws:
-            moved = (cut != (expected[2] == _NO_LOG)).any(1) & (cut == (draw.logs == _NO_LOG)).all(
-                1
-            )
-            logs = torch.where(moved[:, None], draw.logs, logs)
+            same_cut = (cut == (draw.logs == _NO_LOG)).all(1, keepdim=True)
+            logs = torch.where(moved & same_cut, draw.logs, logs)
         return [*settled, logs]
 
     @classmethod

@@ -28,10 +28,10 @@ class Transdata(Operator):
     out_crops: list[int] = Field(default=[0, 0])
 
     def signatures(self) -> list[Signature]:
-        lean = self.soc is Soc.ASCEND_310B
-        packing = [takes(dtype).gives(nz(dtype)) for dtype in ((F16,) if lean else (F16, BF16, I8))]
-        unpacking = [takes(nz(dtype)).gives(dtype) for dtype in ((F16,) if lean else (F16, BF16))]
-        return {_TO_NZ: packing, _FROM_NZ: unpacking}.get(self.transdata_type, packing + unpacking)
+        dtypes = (F16,) if self.soc is Soc.ASCEND_310B else (F16, BF16, I8)
+        if self.transdata_type == _TO_NZ:
+            return [takes(dtype).gives(nz(dtype)) for dtype in dtypes]
+        return [takes(nz(dtype)).gives(dtype) for dtype in dtypes if dtype is not I8]
 
     def infer(self, x: TensorSpec) -> list[Shape]:
         require(self.transdata_type in (_FROM_NZ, _TO_NZ), PARAM, "transdataType is 1 or 2")

@@ -139,3 +139,9 @@ def test_only_customised_rows_have_their_shapes_repaired():
     tensors = "4,8;9;9;9", "int64;int32;int64;int32"
     assert run_row(row("Unpad", {}, *tensors)).status == "passed"
     assert ending("Unpad", {}, *tensors) == "I:DIM"
+
+
+def test_a_repaired_pad_row_keeps_its_dtypes():
+    cells = {"ExpectedError": "I:ERROR_INVALID_TENSOR_INI_MATCH"}
+    cells = row("Pad", {}, "9,4;1,5;2,1;2,8", "float16;int64;int32;int64", **cells)
+    assert run_row(cells).status == "passed"

@@ -60,3 +60,8 @@ def test_multinomial_rows_share_their_random_numbers():
     # After srand(0) they are 0.84 and 0.39. The last row's sum gets to neither.
     probs = torch.cat([PROBS, PROBS.flip(1), PROBS / 4])
     assert compute("Multinomial", {"numSamples": 2}, probs).tolist() == [[3, 1], [3, 2], [0, 0]]
+
+
+def test_one_topp_may_serve_every_row():
+    picked, _ = compute("TopkToppSampling", {"topk": 2}, PROBS.repeat(2, 1), column(1))
+    assert picked.tolist() == [[3], [1]]
