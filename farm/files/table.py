@@ -1,6 +1,7 @@
 """A table with a header, from delimited text or a workbook."""
 
 import csv
+import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,11 +11,15 @@ from farm import limits
 from farm.errors import BadCell, FarmError
 from farm.files.text import read_text
 
+log = logging.getLogger(__name__)
+
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 _DELIMITERS = "|,;\t"
 _MOST_LINES_ABOVE_HEADER = 200
 _MOST_LINES_IN_A_RECORD = 100
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|##+$)")
+"""A spreadsheet's `#REF!` or `####` in the first column must not make its row vanish."""
 
 csv.field_size_limit(limits.FILE_BYTES)  # An oversized cell is refused with its row alone.
 
@@ -64,7 +69,7 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         lines = _from_workbook(path, is_header)
     else:
-        lines = _from_text(read_text(path), is_header)
+        lines = _from_text(re.split(r"\r\n|\r|\n", read_text(path)), is_header)
     first = next(lines, None)
     if first is None:
         raise NoHeader(f"{path}: no header found; expected {expected}")
@@ -79,7 +84,7 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
     records = (
         Record(line, cells)
         for line, cells in lines
-        if any(cells) and not cells[0].startswith("#") and cells[: len(header)] != header
+        if _holds_data(cells) and cells[: len(header)] != header
     )
     return Table(path, tuple(header), records)
 
@@ -87,15 +92,24 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
 def _from_workbook(path: Path, is_header: HeaderTest) -> _Lines:
     from farm.files.workbook import read_sheets  # openpyxl takes a while to import.
 
-    for rows in read_sheets(path):
-        for index, cells in enumerate(rows[:_MOST_LINES_ABOVE_HEADER]):
-            if _heads(cells, is_header):
-                yield from enumerate(rows[index:], start=index + 1)
-                return
+    tables = [
+        (name, index, rows)
+        for name, rows in read_sheets(path).items()
+        for index in _header_indexes(rows, is_header)[:1]
+    ]
+    for name, _, _ in tables[1:]:
+        log.warning("%s: only the first sheet with a table is read, so %r is not", path, name)
+    for _, index, rows in tables[:1]:
+        for line, cells in enumerate(rows[index:], start=index + 1):
+            yield line, cells + [""] * (len(rows[index]) - len(cells))
 
 
-def _from_text(text: str, is_header: HeaderTest) -> _Lines:
-    lines = re.split(r"\r\n|\r|\n", text)
+def _header_indexes(rows: list[list[str]], is_header: HeaderTest) -> list[int]:
+    top = rows[:_MOST_LINES_ABOVE_HEADER]
+    return [index for index, cells in enumerate(top) if _heads(cells, is_header)]
+
+
+def _from_text(lines: list[str], is_header: HeaderTest) -> _Lines:
     for index, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER]):
         for delimiter in _DELIMITERS:
             header = _split(line[: limits.CELL_CHARACTERS], delimiter)
@@ -105,13 +119,21 @@ def _from_text(text: str, is_header: HeaderTest) -> _Lines:
 
 
 def _heads(cells: list[str], is_header: HeaderTest) -> bool:
-    return any(cells) and not cells[0].startswith("#") and is_header(set(map(column_key, cells)))
+    return _holds_data(cells) and is_header(set(map(column_key, cells)))
+
+
+def _holds_data(cells: list[str]) -> bool:
+    """A rule of `#` signs alone on its line is a comment like any other."""
+    if cells and cells[0].startswith("#"):
+        return not _COMMENT.match(cells[0]) and any(cells[1:])
+    return any(cells)
 
 
 def _split_all(lines: list[str], index: int, delimiter: str, width: int) -> _Lines:
     while index < len(lines):
-        cells, used = _split(lines[index], delimiter), 1
-        if len(cells) < width and '"' in lines[index] and not cells[0].startswith("#"):
+        raw = next(csv.reader([f"{lines[index]}\n"], delimiter=delimiter, skipinitialspace=True))
+        cells, used = [cell.strip() for cell in raw], 1
+        if raw and raw[-1].endswith("\n") and not _COMMENT.match(cells[0]):  # A quote is open.
             following = lines[index : index + _MOST_LINES_IN_A_RECORD]
             cells, used = _wrapped(following, delimiter, width) or (cells, 1)
         yield index + 1, cells
@@ -121,12 +143,19 @@ def _split_all(lines: list[str], index: int, delimiter: str, width: int) -> _Lin
 def _wrapped(lines: list[str], delimiter: str, width: int) -> tuple[list[str], int] | None:
     """A record with a line break inside a quoted cell, and how many lines it takes.
 
-    A stray quote looks the same but would swallow the rows below it, so the record must come
-    out as wide as the header, and no line after its first may be a whole row by itself.
+    A stray quote looks the same but would swallow the rows below it. So the quote must close,
+    the record must be as wide as the header, and no line within may be a whole row by itself.
     """
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    cells = [cell.strip() for cell in next(reader)]
-    swallowed = any(len(_split(line, delimiter)) >= width for line in lines[1 : reader.line_num])
+    reader = csv.reader(
+        (f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        cells = [cell.strip() for cell in next(reader)]
+    except csv.Error:
+        return None
+    swallowed = any(
+        len(_split(line, delimiter)) >= width for line in lines[1 : reader.line_num - 1]
+    )
     return (cells, reader.line_num) if len(cells) == width and not swallowed else None
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
 
 from farm import limits
@@ -14,12 +16,24 @@ from farm.socs import Soc
 _NUMBER_OR_DATE = re.compile(r"\d+\.\d+(e[+-]?\d+)?|\d+e[+-]?\d+|\d+[-/月][-/:\w]+", re.IGNORECASE)
 _SPREADSHEET = "a spreadsheet may have turned it into a number or a date; format the column as text"
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"?')
+_PADDING = re.compile(r'^" +|(?<=[^ \\]) +"$')
 
 
 def _quote(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:60]}...")
 
 
+@lru_cache(maxsize=4096)
+def squeezed(cell: str) -> str:
+    """Without blanks, as ATB's runner sees it; `nan` means unset.
+
+    Chinese input methods type commas, semicolons and digits at full width.
+    """
+    text = "".join(unicodedata.normalize("NFKC", cell).split())
+    return "" if text.lower() == "nan" else text
+
+
+@lru_cache(maxsize=256)
 def op_name(text: str) -> str:
     name = text.partition("_")[0]
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name):
@@ -27,7 +41,14 @@ def op_name(text: str) -> str:
     return name
 
 
-def params(text: str) -> dict[str, object]:
+@lru_cache(maxsize=4096)
+def trimmed_json(text: str) -> str:
+    """Real rows pad keys and strings, as in `"rank ": 0`. ATB's runner deletes the blanks."""
+    return _JSON_STRING.sub(lambda string: _PADDING.sub('"', string[0]), text)
+
+
+@lru_cache(maxsize=4096)
+def params(text: str) -> Mapping[str, object]:
     depth = 0
     for bracket in re.findall(r"[][{}]", _JSON_STRING.sub("", text)):
         depth += 1 if bracket in "[{" else -1
@@ -43,6 +64,7 @@ def params(text: str) -> dict[str, object]:
     return value
 
 
+@lru_cache(maxsize=256)
 def count(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", text)
     if not match:
@@ -60,6 +82,7 @@ def dtype(text: str) -> DType:
         raise ValueError(f"unknown dtype {_quote(text)}") from None
 
 
+@lru_cache(maxsize=256)
 def tensor_format(text: str) -> Format:
     if text.upper() not in Format.__members__:
         raise ValueError(f"unknown format {_quote(text)}")
@@ -79,6 +102,7 @@ def shape(text: str) -> Shape:
     return tuple(map(int, text.split(",")))
 
 
+@lru_cache(maxsize=256)
 def fill(text: str) -> Fill:
     try:
         return Fill(text.lower() or Fill.CUSTOMIZE)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from farm.cases import identity
@@ -15,12 +16,16 @@ from farm.errors import BadCell, FarmError
 
 T = TypeVar("T")
 
+# Rows share their equal tensors, which would otherwise take most of a large corpus's memory.
+_spec = lru_cache(maxsize=4096)(TensorSpec)
+_input = lru_cache(maxsize=4096)(Input)
+
 
 def parse_row(cells: Mapping[str, str], source: Source, line: int, locate: Locate) -> AtbCase:
     """Raises BadCell for the first cell that cannot be read."""
     row = _Row(cells, locate)
     op = row.read("OpName", grammar.op_name)
-    params_json = cells.get("OpParam", "") if row.text("OpParam") else "{}"
+    params_json = grammar.trimmed_json(cells["OpParam"]) if row.text("OpParam") else "{}"
     params = row.read("OpParam", lambda _: grammar.params(params_json))
     test_type = row.read("TestType", grammar.test_type)
     row.read("TestLevel", grammar.test_level)
@@ -82,9 +87,7 @@ class _Row:
         self.warnings: list[str] = []
 
     def text(self, column: str) -> str:
-        """The cell without blanks, as ATB's runner sees it; `nan` means unset."""
-        text = "".join(self._cells.get(column, "").split())
-        return "" if text.lower() == "nan" else text
+        return grammar.squeezed(self._cells.get(column, ""))
 
     def read(self, column: str, parse: Callable[[str], T]) -> T:
         try:
@@ -121,7 +124,7 @@ class _Row:
         dtypes = self.items(f"{side}DType", count, grammar.dtype)
         formats = self.items(f"{side}Format", count, grammar.tensor_format)
         shapes = self.items(f"{side}Shape", count, grammar.shape)
-        return [TensorSpec(*parts) for parts in zip(dtypes, shapes, formats, strict=True)]
+        return list(map(_spec, dtypes, shapes, formats))
 
     def inputs(self) -> tuple[Input, ...]:
         specs = self.specs("In")
@@ -129,7 +132,7 @@ class _Row:
         ranges = self.items("DataGenRange", len(specs), grammar.value_range, optional=True)
         names = self._file_names("InTensorFile") + [""] * len(specs)
         return tuple(
-            Input(spec, fill, low, high, self._file("InTensorFile", name, spec))
+            _input(spec, fill, low, high, self._file("InTensorFile", name, spec))
             for spec, fill, (low, high), name in zip(specs, fills, ranges, names, strict=False)
         )
 

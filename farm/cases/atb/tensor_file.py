@@ -1,5 +1,7 @@
 """The header of ATB's `.bin` dumps: `key=value` lines up to `$End`, then raw elements."""
 
+import math
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,8 @@ class Header:
 def read_header(path: Path) -> Header:
     """Also checks that the file holds exactly the elements that its header promises."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+            raise ValueError("not a regular file")
         with path.open("rb") as file:
             header = parse_header(file.read(_MOST_HEADER_BYTES))
         held = path.stat().st_size - header.offset
@@ -61,6 +65,7 @@ def _spec(fields: dict[bytes, bytes]) -> TensorSpec:
         raise ValueError(f"the header has no {error.args[0].decode()}") from None
     except ValueError as error:
         raise ValueError(f"the header cannot be read: {str(error)[:100]}") from None
-    if spec.rank > limits.RANK or not all(0 <= dim < 1 << 40 for dim in shape):
+    extent = math.prod(filter(None, shape))  # Even an empty tensor's strides must fit 64 bits.
+    if spec.rank > limits.RANK or min(shape, default=0) < 0 or extent >= 1 << 59:
         raise ValueError("the header's dims are no shape")
     return spec
