@@ -136,7 +136,7 @@ class Operator(Params):
 
     @property
     def updates(self) -> Sequence[int]:
-        """For an operator without outputs, the inputs that it writes."""
+        """The inputs that it writes. Without outputs, they are what is compared."""
         return ()
 
     # Judging

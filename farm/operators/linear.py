@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -34,7 +33,8 @@ class _Sizes(NamedTuple):
 def _integer_product(x: Tensor, weight: Tensor) -> Tensor:
     """Exact on every device, though CUDA multiplies no integer matrices."""
     runs = zip(x.split(_EXACT_TERMS, -1), weight.split(_EXACT_TERMS, -2), strict=True)
-    return reduce(Tensor.add, (left.float().matmul(right.float()).int() for left, right in runs))
+    parts: list[Tensor] = [(left.float() @ right.float()).int() for left, right in runs]
+    return sum(parts[1:], parts[0])
 
 
 @operator
