@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from farm.cli.group import Exit
-from farm.cli.options import format_option
+from farm.cli.options import format_option, pairs
 from farm.cli.output import print_records
 from farm.cli.sim import sim
 from farm.errors import FarmError
@@ -30,11 +30,6 @@ def _address(text: str) -> int:
     return int(text)
 
 
-def _option(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
-    return name, value
-
-
 @sim.command()
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @click.option("--address", type=_address, default="0", metavar="OFFSET", help="As 0x200 or 512.")
@@ -44,7 +39,7 @@ def _option(text: str) -> tuple[str, str]:
 @click.option("--count", type=click.IntRange(min=1), help="Print this many elements instead.")
 @click.option("--until", type=int, metavar="CYCLE", help="Leave out later writes.")
 @click.option("--compare", default="atb", show_default=True, help="The comparison method.")
-@click.option("--tolerance", type=_option, multiple=True, metavar="K=V", help="One of its options.")
+@click.option("--tolerance", multiple=True, callback=pairs, metavar="K=V", help="Its options.")
 @format_option
 def ub(
     path: Path,
@@ -55,7 +50,7 @@ def ub(
     count: int | None,
     until: int | None,
     compare: str,
-    tolerance: tuple[tuple[str, str], ...],
+    tolerance: dict[str, str],
     output_format: str,
 ) -> None:
     """Replay a UB write log, and compare a region with expected values.
@@ -92,7 +87,7 @@ def ub(
         due = ub_check.read_values(expected, element)
     else:
         due = ub_check.parse_values(values or "", element, "--values")
-    outcome = ub_check.check(region(len(due)), element, due, Rule(compare, dict(tolerance)))
+    outcome = ub_check.check(region(len(due)), element, due, Rule(compare, tolerance))
     print_records([ub_check.record(outcome)], output_format)
     if outcome.status is not Status.PASSED:
         raise click.exceptions.Exit(Exit.FOUND)

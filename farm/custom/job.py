@@ -16,7 +16,7 @@ from farm.cases.model import Case, CaseFile, Kind, Locate, Source
 from farm.enums import StrEnum
 from farm.errors import FarmError
 from farm.execution.building import snapshot
-from farm.execution.building.section import BuildSection
+from farm.execution.building.section import BuildCase, BuildSection
 from farm.settings import Section
 from farm.socs import Soc
 
@@ -143,7 +143,7 @@ class Step(Section):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class StageCase(Case):
+class StageCase(BuildCase):
     format: ClassVar[str] = "custom-operator"
     runner: ClassVar[str] = "farm.custom.stages:run"
 
@@ -168,7 +168,7 @@ class StageCase(Case):
         )
 
     def then(self, step: Step) -> StageCase:
-        return self.of(self.job, step, self.source, self.line, self.files[0])
+        return self.of(self.job, step, self.source, self.line, self.sources)
 
     def definition(self) -> dict[str, Any]:
         job = self.job.model_dump(mode="json", exclude_unset=True)
@@ -186,9 +186,6 @@ class StageCase(Case):
     def soc(self) -> Soc | None:
         return Soc.of_chip(self.job.chip) if self.job.chip else None
 
-    def applies_to(self, soc: Soc) -> bool:
-        return self.soc in (soc, None)
-
     @property
     def params(self) -> dict[str, Any]:
         return {"stage": self.step.stage.value}
@@ -201,10 +198,6 @@ class StageCase(Case):
     def on_host(self) -> bool:
         runs_kernel = self.step.stage is Stage.EVALUATE and not self.step.blocked_by
         return self.job.toolchain == "cpp" or not runs_kernel
-
-    @property
-    def time_limit(self) -> float:
-        return self.job.time_limit
 
 
 CASE_TYPES: tuple[type[Case], ...] = (StageCase,)

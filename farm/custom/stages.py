@@ -61,7 +61,7 @@ class _Made:
 @contextmanager
 def _made(case: StageCase, context: Context, toolchain: Toolchain, stage: Stage) -> Iterator[_Made]:
     """Does whatever this node still lacks up to `stage`, since stages may land on other nodes."""
-    job, sources = case.job, case.files[0]
+    job, sources = case.job, case.sources
     key = (sources.digest, job.name, job.toolchain, job.flags, toolchain.versions())
     with cache.entry(job.cache, *key) as entry:
         work = entry.folder / "operator"

@@ -45,7 +45,7 @@ class Build:
 @contextmanager
 def built(case: SimulatorCase, context: Context) -> Iterator[Build]:
     """Builds unless this node has done so before. No other process uses the build meanwhile."""
-    job, sources = case.job, case.files[0]
+    job, sources = case.job, case.sources
     versions = _versions(job)
     key = (sources.digest, job.mode, job.soc, job.arguments, case.op, versions)
     with cache.entry(job.cache, *key, os.environ.get("LD_LIBRARY_PATH")) as entry:

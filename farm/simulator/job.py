@@ -14,7 +14,7 @@ from farm.cases.identity import case_id
 from farm.cases.model import Case, CaseFile, Locate, Source
 from farm.errors import FarmError
 from farm.execution.building import snapshot
-from farm.execution.building.section import BuildSection
+from farm.execution.building.section import BuildCase, BuildSection
 from farm.files.text import read_bytes
 from farm.registry import unknown
 from farm.settings import Section
@@ -122,7 +122,7 @@ class SimulatorJob(BuildSection):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SimulatorCase(Case):
+class SimulatorCase(BuildCase):
     format: ClassVar[str] = "simulator"
     runner: ClassVar[str] = "farm.simulator.running:run"
 
@@ -149,7 +149,7 @@ class SimulatorCase(Case):
         )
 
     def of_gtest(self, name: str) -> SimulatorCase:
-        return self.of(self.job, name, self.source, self.line, self.files[0])
+        return self.of(self.job, name, self.source, self.line, self.sources)
 
     def definition(self) -> dict[str, Any]:
         return {"job": self.job.model_dump(mode="json"), "gtest": self.gtest}
@@ -166,9 +166,6 @@ class SimulatorCase(Case):
     def soc(self) -> Soc | None:
         return _FAMILIES.get(self.job.soc or "")
 
-    def applies_to(self, soc: Soc) -> bool:
-        return self.soc in (soc, None)
-
     @property
     def params(self) -> dict[str, Any]:
         return {"mode": self.job.mode, "soc": self.job.soc}
@@ -180,10 +177,6 @@ class SimulatorCase(Case):
     @property
     def on_host(self) -> bool:
         return self.job.mode != "npu" or self.gtest is None
-
-    @property
-    def time_limit(self) -> float:
-        return self.job.time_limit
 
 
 CASE_TYPES: tuple[type[Case], ...] = (SimulatorCase,)

@@ -128,7 +128,7 @@ def _ask(
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), **(env or {})}
     with tempfile.TemporaryDirectory(dir=context.scratch) as scratch:
         folder = Path(scratch)
-        snapshot.unpack(context.locate(case.files[0]), folder / SOURCES)
+        snapshot.unpack(context.locate(case.sources), folder / SOURCES)
         (folder / REQUEST).write_bytes(pickle.dumps(request))
         (folder / PROGRESS).write_text("")
         command = [sys.executable, "-X", "faulthandler", "-m", f"{__package__}.{child}"]

@@ -1,11 +1,14 @@
 """What the kinds of job that compile something have in common."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import PositiveFloat
 
+from farm.cases.model import Case, CaseFile
 from farm.settings import Section
+from farm.socs import Soc
 
 _Self = TypeVar("_Self", bound="BuildSection")
 
@@ -21,12 +24,26 @@ class BuildSection(Section):
     timeout: PositiveFloat | None = None
     """Seconds for one test or evaluation. None: the sweep's."""
 
-    @property
-    def time_limit(self) -> float:
-        """A backstop. Such a case times its own children, and may have to build again first."""
-        return 4 * self.build_timeout + (self.timeout or _DAY_S) + _MARGIN_S
-
     def anchored(self: _Self, folder: Path) -> _Self:
         """With `cache` as an absolute path, where it was relative to `folder`."""
         cache = self.cache and (folder / self.cache.expanduser()).absolute()
         return self.model_copy(update={"cache": cache})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BuildCase(Case):
+    """Its one file is the snapshot of its sources."""
+
+    job: BuildSection
+
+    @property
+    def sources(self) -> CaseFile:
+        return self.files[0]
+
+    def applies_to(self, soc: Soc) -> bool:
+        return self.soc in (soc, None)
+
+    @property
+    def time_limit(self) -> float:
+        """A backstop. Such a case times its own children, and may have to build again first."""
+        return 6 * self.job.build_timeout + 2 * (self.job.timeout or _DAY_S) + _MARGIN_S
