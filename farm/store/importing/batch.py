@@ -1,5 +1,6 @@
 """What an import's readers are given, and what they give."""
 
+import unicodedata
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -36,4 +37,6 @@ class Batch:
 
 def named_case_id(op: str, name: str) -> str:
     """The id of a row that does not say what it computes."""
-    return identity.case_id("imported", op, name)
+    return identity.case_id(
+        "imported", *(unicodedata.normalize("NFKC", text) for text in (op, name))
+    )

@@ -29,6 +29,7 @@ def read(sheet: Sheet, given: Given) -> Iterator[Batch]:
         columns[name] = (
             sheet.numbers(name, _time, given.decimal_mark) if timed else sheet.texts(name)
         )
+    columns["precision_status"] = sheet.read("precision_status", _verdict)
     outcomes = []
     for row, cells in enumerate(zip(*columns.values(), strict=True)):
         try:
@@ -36,6 +37,11 @@ def read(sheet: Sheet, given: Given) -> Iterator[Batch]:
         except BadCell as error:
             raise sheet.refusal(row, str(error)) from error
     return runner_files.batches(sheet, given, "ttk", cases, outcomes, [{}] * len(cases))
+
+
+def _verdict(text: str) -> str:
+    """In capitals, unless it is a message."""
+    return text.upper() if text.isalpha() else text
 
 
 def _time(text: str, mark: str) -> str:
