@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FARM := $(BIN)/farm
 READY := $(VENV)/.installed
+PEERS := .venv-peers
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench monitoring
 
 install: $(READY)
 
@@ -11,6 +13,18 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+demo: $(READY)
+	@echo "== Speedups of torch.compile over eager PyTorch"
+	$(FARM) run jobs/speedups.yaml || test $$? = 3  # With no C++ compiler, it tests nothing.
+	@echo; echo "== A sweep, and its report"
+	$(FARM) run jobs/demo.yaml
+	$(FARM) report
+	@echo; echo "== Five sweeps of sound kernels, then one with a PLANTED precision slip and slowdown"
+	for night in 1 2 3 4 5; do \
+	  $(FARM) run jobs/planted.yaml --plugin jobs/plugins/sound_kernels.py >/dev/null || exit; done
+	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes
+	$(FARM) regressions --track planted; test $$? = 1  # It exits 1 when it has found something.
 
 test: $(READY)
 	$(BIN)/python -m pytest
@@ -20,3 +34,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make bench ARGS="--device cuda", or ARGS="--quick overhead"
+bench: $(READY) $(PEERS)/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The detectors that ours is measured against. They need older libraries than the farm does.
+$(PEERS)/.installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet apache-otava==0.8.0 asv==0.6.6
+	touch $@
+
+# make monitoring DO=down stops it.
+monitoring: $(READY)
+	$(FARM) stack $(or $(DO),up)

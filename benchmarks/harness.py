@@ -1,7 +1,6 @@
 """What the benchmarks share: options, figures, and timing the real command."""
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -40,21 +39,33 @@ class Figure:
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
-    """Of the largest process."""
+    """These two are of the command's own process."""
+
+
+# The process reports on itself, since `ru_maxrss` would include the memory of its parent.
+_COMMAND = """
+import sys, time
+from farm.cli import main
+try:
+    main()
+finally:
+    peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+    print(time.process_time(), peak, file=sys.stderr)
+"""
 
 
 def farm(*args: object) -> Cost:
     """Runs the real command, whose exit status may be 0 or 1."""
-    command = [sys.executable, "-m", "farm", *map(str, args)]
+    command = [sys.executable, "-c", _COMMAND, *map(str, args)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        errors = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, 1) or b"Traceback" in errors:
-        raise RuntimeError(f"{command} failed:\n{errors.decode()}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss << 10)
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        raise RuntimeError(f"farm {args} failed:\n{done.stderr}")
+    cpu_seconds, peak_kib = done.stderr.split()[-2:]
+    return Cost(seconds, float(cpu_seconds), int(peak_kib) << 10)
 
 
 def best_seconds(work: Callable[[], object], times: int = 5) -> float:
@@ -66,11 +77,22 @@ def best_seconds(work: Callable[[], object], times: int = 5) -> float:
     return min(seconds)
 
 
-def main(*benchmarks: Callable[[Options], Iterable[Figure]]) -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--quick", action="store_true")
-    options = Options(**vars(parser.parse_args()))
+Benchmark = Callable[[Options], Iterable[Figure]]
+
+
+def parser() -> argparse.ArgumentParser:
+    command = argparse.ArgumentParser()
+    command.add_argument("--device", default="cpu")
+    command.add_argument("--quick", action="store_true")
+    return command
+
+
+def report(measure: Benchmark, arguments: argparse.Namespace) -> None:
+    for figure in measure(Options(arguments.device, arguments.quick)):
+        print(figure, flush=True)
+
+
+def main(*benchmarks: Benchmark) -> None:
+    arguments = parser().parse_args()
     for measure in benchmarks:
-        for figure in measure(options):
-            print(figure, flush=True)
+        report(measure, arguments)

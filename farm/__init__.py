@@ -10,15 +10,20 @@ from typing import TYPE_CHECKING
 from farm.errors import FarmError
 
 if TYPE_CHECKING:
+    from farm.api import query, run
+    from farm.precision.plugins import comparison
     from farm.providers.plugins import implementation, reference
 
 __version__ = "0.1.0"
-__all__ = ["FarmError", "implementation", "reference"]
+__all__ = ["FarmError", "comparison", "implementation", "query", "reference", "run"]
 
 # Where torch_npu is installed but CANN is not set up, autoloading it breaks `import torch`.
 os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 _HOMES = {
+    "run": "farm.api",
+    "query": "farm.api",
+    "comparison": "farm.precision.plugins",
     "implementation": "farm.providers.plugins",
     "reference": "farm.providers.plugins",
 }

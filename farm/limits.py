@@ -11,6 +11,9 @@ CELL_CHARACTERS = 100_000
 NESTING = 32
 """Brackets inside brackets, in a cell or a job."""
 
+YAML_ALIASES = 32
+"""Uses of `*anchor` in a job."""
+
 TENSORS = 1024
 """Inputs or outputs of one case."""
 

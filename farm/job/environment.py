@@ -41,6 +41,7 @@ def _sourced(scripts: Sequence[Path]) -> dict[str, str]:
     try:
         done = subprocess.run(
             command,
+            env=os.environ,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -23,23 +23,11 @@ def _soc(value: Any) -> Soc:
         raise ValueError(str(error)) from error
 
 
-def _text(value: Any) -> Any:
-    return (
-        str(value).lower()
-        if isinstance(value, bool)
-        else value
-        if isinstance(value, list | dict)
-        else str(value)
-    )
-
-
 def _anchored(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath((info.context or {}).get("folder", Path()) / path.expanduser()))
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 SocName = Annotated[Soc, BeforeValidator(_soc)]
-Text = Annotated[str, BeforeValidator(_text)]
-"""YAML reads `1` as a number, also where a string was meant."""
 JobPath = Annotated[Path, AfterValidator(_anchored)]
 """Relative to the job's file; on the command line, to the current folder."""

@@ -5,14 +5,14 @@ from datetime import date
 
 from farm.cases.model import Case
 from farm.cases.specs import DType
-from farm.job.fields import SocName, Text
+from farm.job.fields import SocName
 from farm.job.selection import is_named, is_op
 from farm.settings import Section
 from farm.socs import Soc
 
 
 class KnownFailure(Section):
-    case: Text
+    case: str
     """A name, a pattern with `*`, or a case id."""
     op: str | None = None
     soc: SocName | None = None

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from farm.custom.job import CustomOperatorJob
-from farm.job.fields import JobPath, OneOrMore, SocName, Text
+from farm.job.fields import JobPath, OneOrMore, SocName
 from farm.job.known_failures import KnownFailure
 from farm.job.selection import Selection
 from farm.settings import Section, Settings
@@ -19,7 +19,7 @@ class Environment(Section):
 
     setup: OneOrMore[JobPath] = ()
     """Scripts that each node sources with bash, in order."""
-    env: dict[str, Text] = {}
+    env: dict[str, str] = {}
     """Set after them. `${NAME}` stands for a variable of the node."""
 
 
@@ -64,8 +64,8 @@ class Job(Settings, Environment):
     strict: bool = False
 
     # Under which name
-    track: Text = Field(default=DEFAULT_TRACK, min_length=1)
-    labels: dict[str, Text] = {}
+    track: str = Field(default=DEFAULT_TRACK, min_length=1)
+    labels: dict[str, str] = {}
 
     def settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in Settings.model_fields})

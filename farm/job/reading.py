@@ -71,27 +71,16 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# YAML 1.1 reads `3:10` as the base-60 number 190, and `0123` in octal.
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda _, node: (
-        int(node.value)
-        if node.value.isdigit() and node.value == str(int(node.value))
-        else node.value
-    ),
-)
+# Scalars stay text until their field says otherwise. Left to guess, YAML reads the rows `3:10` as
+# the number 190, the commit `0123` as 83, and the version `8.10` as 8.1.
+for _kind in ("int", "float", "bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_yaml_str)
 
 
 def _parse(path: Path) -> tuple[yaml.Node, Fields]:
     text = read_text(path, limits.JOB_BYTES)
     try:
-        depth = 0
-        for event in yaml.parse(text):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                event, yaml.CollectionEndEvent
-            )
-            if depth > limits.NESTING:
-                raise FarmError(f"{path}: nested deeper than the limit of {limits.NESTING}")
+        _check_size(path, text)
         tree, fields = yaml.compose(text), yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -101,6 +90,19 @@ def _parse(path: Path) -> tuple[yaml.Node, Fields]:
     if not isinstance(fields, dict):
         raise FarmError(f"{path}: a job is a mapping of settings, such as `cases: [my_cases.csv]`")
     return tree, fields
+
+
+def _check_size(path: Path, text: str) -> None:
+    """Before anything is built. Aliases of aliases can make a few lines expand without bound."""
+    depth = aliases = 0
+    for event in yaml.parse(text):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > limits.NESTING:
+            raise FarmError(f"{path}: nested deeper than the limit of {limits.NESTING}")
+        if aliases > limits.YAML_ALIASES:
+            raise FarmError(f"{path}: more aliases than the limit of {limits.YAML_ALIASES}")
 
 
 def _line_of(node: yaml.Node, location: Sequence[int | str]) -> int:

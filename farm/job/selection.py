@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from farm.cases.model import Case, Kind
-from farm.job.fields import OneOrMore, Text
+from farm.job.fields import OneOrMore
 from farm.settings import Section
 
 
@@ -25,7 +25,7 @@ def _span(value: object) -> object:
 class Selection(Section):
     """A row must meet every criterion that is given."""
 
-    names: OneOrMore[Text] = ()
+    names: OneOrMore[str] = ()
     """Case names, patterns with `*`, or case ids."""
     ops: OneOrMore[str] = ()
     exclude_ops: OneOrMore[str] = ()

@@ -18,7 +18,8 @@ _QUICK_DEATHS = {
 
 
 class LocalCluster:
-    def __init__(self, pipe):
+    def __init__(self, pipe, owner):
+        self._owner = owner
         self._pipe = pipe
         self.address, token = pipe.recv()
         self.env = {
@@ -29,6 +30,9 @@ class LocalCluster:
     def add(self, name, env=None, **options):
         self._pipe.send((name, env or {}, options))
         self._pipe.recv()
+
+    def owns(self, process):
+        return any(parent.pid == self._owner for parent in process.parents())
 
     def kill(self, name):
         self._pipe.send((name, {}, None))
@@ -44,7 +48,7 @@ def local_cluster():
     owner.start()
     theirs.close()
     try:
-        yield LocalCluster(ours)
+        yield LocalCluster(ours, owner.pid)
     finally:
         owner.kill()  # Its reaper ends the rest.
         owner.join()

@@ -1,5 +1,6 @@
 """Sweeps with the faulty plugin, and reading what they stored."""
 
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -33,10 +34,14 @@ def by_name(records):
     return {record["case_name"]: record for record in records}
 
 
-def start(*args, **options):
-    command = [*FARM, *map(str, args)]
+def start(*args, env=None):
+    """The command, left running. Its stderr joins its stdout."""
     return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        [*FARM, *map(str, args)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | (env or {}),
     )
 
 

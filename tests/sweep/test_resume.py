@@ -35,7 +35,7 @@ def case_file(tmp_path):
     return write_rows(tmp_path / "rows.csv", rows)
 
 
-def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file, monkeypatch):
+def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
     token = uuid.uuid4().hex
     arguments = ["run", case_file, *FAULTY, "--workers", 1]
     kept = {}
@@ -49,9 +49,7 @@ def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file, monkeypat
         kept.update((name, ran[name]) for name in names)
 
     def begin():
-        with monkeypatch.context() as patch:
-            patch.setenv("TEST_TOKEN", token)
-            driver = start(*arguments, "--results", tmp_path)
+        driver = start(*arguments, "--results", tmp_path, env={"TEST_TOKEN": token})
         wait_until(lambda: stored(tmp_path) > len(kept) + 10)
         return driver
 
