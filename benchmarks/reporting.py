@@ -100,7 +100,8 @@ def _rows(rng: np.random.Generator, cases: int) -> dict[str, Sequence[object]]:
 
 def _add_run(store: Store, night: int, rows: dict, latencies: np.ndarray) -> None:
     timings = {"latency_us": latencies, "latency_spread_us": latencies / 100}
-    columns = rows | timings
+    run = {"run_id": f"night-{night}", "started_at": _FIRST_RUN + timedelta(days=night)}
+    columns = rows | timings | {name: [value] * len(latencies) for name, value in run.items()}
     nothing = {name: pa.nulls(len(latencies)) for name in SCHEMA.names if name not in columns}
     table = pa.table(columns | nothing, SCHEMA)
     # Results arrive in another order every night.

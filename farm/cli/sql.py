@@ -8,6 +8,7 @@ import click
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option
 from farm.cli.output import print_records
+from farm.errors import FarmError
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
@@ -32,5 +33,9 @@ def sql(query: str, store: "Store", output_format: str) -> None:
 
     if not any(store.root.glob("runs/*")):
         log.warning("%s holds no runs; fill it with `farm run` or `farm import`", store.root)
-    columns, records = views.query(store, query)
-    print_records(records, output_format, columns)
+    table = views.query_table(store, query)
+    try:
+        records = table.to_pylist(maps_as_pydicts="strict")
+    except (OverflowError, TypeError, ValueError) as error:  # Such as the date `infinity`.
+        raise FarmError(f"cannot print the answer ({error}); cast it to VARCHAR") from error
+    print_records(records, output_format, table.column_names)

@@ -5,7 +5,6 @@ Arrow reads the files and DuckDB scans what Arrow hands it, so DuckDB needs no a
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +14,7 @@ from farm.errors import FarmError
 from farm.store.layout import Store
 from farm.store.reading import read_columns, read_each, read_footer
 from farm.store.runs import Run
-from farm.store.schema import SCHEMA, Record
+from farm.store.schema import SCHEMA
 
 _SEALED_OFF = {
     "TimeZone": "UTC",
@@ -61,12 +60,7 @@ _RUNS = pa.schema(
 )
 
 
-class Answer(NamedTuple):
-    columns: list[str]
-    records: list[Record]
-
-
-def query(store: Store, sql: str) -> Answer:
+def query_table(store: Store, sql: str) -> pa.Table:
     """The answer to one statement that only reads."""
     runs = store.runs()
     try:
@@ -97,17 +91,15 @@ def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyC
     return db
 
 
-def _answer(db: duckdb.DuckDBPyConnection, sql: str) -> Answer:
+def _answer(db: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
     with db:
         try:
             statements = db.extract_statements(sql)
             if len(statements) != 1 or statements[0].type.name not in _READING:
                 raise FarmError("give one statement that only reads, such as SELECT or DESCRIBE")
             table = db.sql(sql).to_arrow_table()
-            columns = _told_apart(table.column_names)
-            records = table.rename_columns(columns).to_pylist(maps_as_pydicts="strict")
-            return Answer(columns, records)
-        except (duckdb.Error, pa.ArrowException, OSError, OverflowError, ValueError) as error:
+            return table.rename_columns(_told_apart(table.column_names))
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise FarmError(str(error).strip()) from error
 
 

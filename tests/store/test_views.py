@@ -55,6 +55,7 @@ def test_filters_joins_and_pivots(store):
         "",
         "SELEC 1",
         "SELECT nothing FROM results",
+        "SELECT 'infinity'::TIMESTAMP",
         "DROP VIEW results",
         "CREATE TABLE t AS SELECT 1",
         "SET enable_external_access = true",
