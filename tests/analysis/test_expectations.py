@@ -1,8 +1,13 @@
+from datetime import datetime, timezone
+
+import numpy as np
 import pytest
 
 from farm.analysis.expectations import Expectations
+from farm.analysis.regressions import changes_on
 from farm.store.layout import Store
-from tests.support.stores import add_run, add_series, live_run, result
+from farm.store.runs import Run
+from tests.support.stores import add_run, add_series, day_of, remeasured, result
 
 CASE = result()["case_id"], "Ascend910B"
 
@@ -13,9 +18,8 @@ def store(tmp_path):
 
 
 def expectations(store, track="default", provider="torch"):
-    tonight = live_run(store, [])
-    tonight.finish()
-    return Expectations.load(store, track, provider, tonight.run)
+    tonight = Run(run_id="tonight", started_at=datetime.now(timezone.utc))
+    return Expectations.load(store, track, provider, tonight)
 
 
 def test_an_empty_store_expects_nothing(store):
@@ -54,3 +58,18 @@ def test_other_tracks_and_providers_have_no_say(store):
     add_series(store, latency_us=[100.0] * 3)
     assert not expectations(store, track="branch").looks_slower(result(latency_us=300.0))
     assert not expectations(store, provider="atb").looks_slower(result(latency_us=300.0))
+
+
+@pytest.mark.parametrize("good_nights", [1, 3, 10])
+@pytest.mark.parametrize("device", ["cpu", "npu"])
+def test_a_doubling_alerts_from_its_first_night_until_it_is_mended(store, good_nights, device):
+    rng = np.random.default_rng(good_nights)
+    nights = [100] * good_nights + [200] * 6 + [100] * 2
+    for level in nights:
+        first, second = level * rng.normal(1, 0.01, 2)
+        attempts = remeasured("Add", first, second, device=device)
+        again = expectations(store).looks_slower(attempts[0])
+        add_run(store, attempts if again else attempts[:1])
+        still_open = [change for change in changes_on(store, "default") if change.is_open]
+        starts = [day_of(change.started_at) for change in still_open]
+        assert starts == ([good_nights] if level == 200 else [])
