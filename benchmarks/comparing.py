@@ -17,7 +17,12 @@ def measure(options: Options) -> Iterator[Figure]:
     elements = 1 << (20 if options.quick else 25)
     wide = torch.rand(elements, generator=torch.Generator().manual_seed(0)) * 20 - 10
     actual = wide.half()
-    for name, expected in (("float32", wide), ("float16", actual.clone())):
+    references = {
+        "float32": wide,
+        "its own bits": actual.clone(),
+        "float16": (wide * 1.0005).half(),
+    }
+    for name, expected in references.items():
         ours = partial(judge, [actual], [expected], [Rule()], dtypes=[actual.dtype])
         assert ours().status is Status.PASSED
         # It is spared the widening, which our time includes.
@@ -25,7 +30,7 @@ def measure(options: Options) -> Iterator[Figure]:
         theirs = partial(torch.testing.assert_close, *tensors, rtol=2**-8, atol=2**-8)
         our_ns, their_ns = (best_seconds(work) / elements * 1e9 for work in (ours, theirs))
         yield Figure(
-            f"Comparing {elements >> 20}M float16 with {name}: speed over assert_close",
+            f"Comparing {elements >> 20}M float16 with {name}, against assert_close",
             their_ns / our_ns,
             at_least=10,
             note=f"{our_ns:.2f} ns an element, against {their_ns:.1f}",

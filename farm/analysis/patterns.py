@@ -54,10 +54,8 @@ _ADVICE = {
 
 _HALVES = ("float16", "bfloat16")
 _TILES = (8, 16, 32, 64, 128, 256, 512, 1024)
-_COLUMNS = (
-    *("op", "provider", "case_id", "dtype", "shapes", "params", "soc", "target_soc", "device_id"),
-    *("status", "output_hash", "error_basis"),
-)
+_AS_STORED = ("op", "provider", "case_id", "dtype", "shapes", "params", "device_id")
+_COLUMNS = (*_AS_STORED, "soc", "target_soc", "status", "output_hash", "error_basis")
 
 
 @dataclass(frozen=True)
@@ -148,9 +146,8 @@ def _trials(store: Store, run: Run, ops: Sequence[str] | None = None) -> list[_T
     wanted = failing["op"].unique() if ops is None else pa.array(ops, pa.string())
     trials = (
         _Trial(
-            *(row[name] for name in _COLUMNS[:6]),
+            **{name: row[name] for name in _AS_STORED},
             soc=row["target_soc"] or row["soc"],
-            device_id=row["device_id"],
             failed=row["status"] in BLAMED,
             output=row["output_hash"] and (row["output_hash"], row["error_basis"]),
         )

@@ -32,13 +32,15 @@ class Stored:
 def find(store: Store, case: str, track: str, run: str | None, soc: str | None) -> Stored:
     """By name, row id, or the start of a case id. Without `run`, in the last one that ran it."""
     runs = [store.find(run, track)] if run else runs_of(store, track)[::-1]
-    unrun, names = None, []
+    unrun: tuple[Run, Record] | None = None
+    names: list[str] = []
     for each, results in read_each(runs, lambda each: read_results(store, each, _NAMING)):
         names = names or results["case_name"].drop_null().unique().to_pylist()
         rows = [row for row in _matching(results, case) if not soc or _is_for(row, soc)]
         if ran := [row for row in rows if row["status"] not in NOT_RUN]:
             return _read(store, each, _chosen(ran, case))
-        unrun = unrun or (rows and (each, rows[0]))
+        if rows and not unrun:
+            unrun = each, rows[0]
     if unrun:
         return _read(store, *unrun)
     if not names or case in names:

@@ -96,6 +96,8 @@ def replaying(
         problem = error.errors()[0]
         raise FarmError(f"{problem['loc'][0]}: {problem['msg']}") from None
     soc = Soc(record["target_soc"])
+    if not case.applies_to(soc):
+        raise FarmError(f"{case.row_id} is not for {soc}, and was skipped")
     scripts = job.environment(soc)
     if missing := [script for script in scripts.setup if not script.is_file()]:
         log.warning("the setup script %s is not on this host, and is left out", missing[0])

@@ -5,7 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm.cases.model import Case
 from farm.cases.specs import Shape
@@ -14,6 +14,8 @@ from farm.debugging.rows import row_of
 from farm.outcome import Outcome
 
 _MOST_SECONDS = 600
+_READABLE = 1000
+"""Elements, beyond which nobody reads a tensor through."""
 _TILES = [2**power for power in range(3, 21)]
 
 Places = frozenset[tuple[int, int]]
@@ -30,29 +32,38 @@ class Shrunk:
 
 
 def shrink(replay: Replay, failure: Outcome) -> Shrunk:
-    """Shortens one group of dimensions at a time, shortest length first, until none gives way."""
-    best, outcome = replay.case, failure
-    tried: set[str] = set()
     deadline = time.monotonic() + _MOST_SECONDS
+    signature = failure.accuracy.diagnosis if failure.accuracy else None
+    shrunk = _descend(replay, Shrunk(replay.case, failure, 0, True), signature, deadline)
+    if signature == "tail" and max(map(math.prod, shrunk.case.shapes), default=0) > _READABLE:
+        # Its tile is long. An output shorter than that is all tail, and so gets another name.
+        return _descend(replay, shrunk, None, deadline)
+    return shrunk
+
+
+def _descend(replay: Replay, best: Shrunk, signature: str | None, deadline: float) -> Shrunk:
+    """Shortens one group of dimensions at a time, until none gives way."""
+    tried: set[str] = set()
     while True:
-        row = row_of(best, replay.soc)
+        row = row_of(best.case, replay.soc)
         for case in filter(None, map(row.reshaped, _smaller(row.shapes))):
             if time.monotonic() > deadline:
-                return Shrunk(best, outcome, len(tried), finished=False)
+                return replace(best, finished=False)
             if case.case_id not in tried:
                 tried.add(case.case_id)
-                if _same_way(found := replay.variant(case).run(), failure):
-                    best, outcome = case, found
+                found, best = replay.variant(case).run(), replace(best, tries=best.tries + 1)
+                if _same_way(found, best.outcome, signature):
+                    best = replace(best, case=case, outcome=found)
                     break
         else:
-            return Shrunk(best, outcome, len(tried), finished=True)
+            return best
 
 
-def _same_way(found: Outcome, failure: Outcome) -> bool:
+def _same_way(found: Outcome, failure: Outcome, signature: str | None) -> bool:
     if (found.status, found.actual_error) != (failure.status, failure.actual_error):
         return False
     if found.accuracy and failure.accuracy:
-        return failure.accuracy.diagnosis in (None, found.accuracy.diagnosis)
+        return signature in (None, found.accuracy.diagnosis)
     return _gist(found.reason) == _gist(failure.reason)
 
 

@@ -111,7 +111,7 @@ class Comparison:
 
         This default serves rules that limit only totals, so that they too can point at elements.
         """
-        return block.error / (2.0**-7 * np.maximum(np.abs(block.expected), 1))
+        return Elementwise(2.0**-7, floor=1).excess(block)
 
     def criteria(self, tally: Tally) -> list[Criterion]:
         raise NotImplementedError
@@ -142,11 +142,13 @@ class Elementwise(Comparison):
         allowed: np.ndarray = np.abs(block.expected)
         if self.floor:
             # NumPy vectorises `maximum` for two arrays, but not for an array and a scalar.
-            np.maximum(allowed, _filled(self.floor, allowed.dtype)[: allowed.size], out=allowed)
+            floor = _filled(self.floor, allowed.dtype)[: allowed.size]
+            np.maximum(allowed, floor if allowed.size <= BLOCK else self.floor, out=allowed)
         allowed *= self.rtol
         if self.atol:
             allowed += self.atol
-        return np.divide(block.error, allowed, out=allowed)
+        np.divide(block.error, allowed, out=allowed)
+        return allowed
 
     def criteria(self, tally: Tally) -> list[Criterion]:
         if not self.ptol and self.matched == 1:
@@ -213,7 +215,7 @@ def _filled(value: float, dtype: np.dtype) -> np.ndarray:
 
 def spacing(value: float, dtype: str) -> float:
     """From a magnitude to the dtype's next number; at its largest, to the one before."""
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     rounded = float(np.array(value).astype(dtype))
     if not math.isfinite(rounded):
         return 0.0

@@ -50,7 +50,7 @@ def judge(
     """
     if not actual and not expected:
         return Outcome(Status.ERROR, "nothing to compare: there is no output and no reference")
-    comparisons, texts = [], {}
+    comparisons, texts = [], []
     for reference, rule, dtype in zip(expected, rules, dtypes, strict=True):
         method = _method(named(rule.method), tuple(rule.options.items()))
         output = Output(
@@ -61,8 +61,8 @@ def judge(
             third_party is not None,
         )
         comparisons.append(method.comparison(output))
-        texts[f"{method.name}: {comparisons[-1].text}"] = None
-    text = "; ".join(texts)
+        texts.append(f"{method.name}: {comparisons[-1].text}")
+    text = "; ".join(dict.fromkeys(texts))
     if unfit := _unfit(actual, expected, dtypes, text):
         return unfit
     scans = [

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from farm.precision.comparison import BLOCK, Block
-from farm.tensors.dtypes import HIFLOAT8, cast, dtype_name
+from farm.tensors.dtypes import HIFLOAT8, cast, dtype_name, same_bits
 
 _LONG = (torch.int64, torch.uint64)
 
@@ -38,6 +38,12 @@ class Pair:
     def blocks(self, size: int = BLOCK) -> Iterator[Block]:
         """In row-major order, with NaN and Inf still in them."""
         return map(self._block, slabs(self._tensors, size))
+
+    def is_identical(self) -> bool:
+        """Bit for bit, as moved data is. This stops at the first block that differs."""
+        if self._dtypes[0] != self._dtypes[1]:
+            return False
+        return all(same_bits(*parts) for parts in slabs(self._tensors[:2], 4 * BLOCK))
 
     def at(self, positions: np.ndarray) -> Block:
         """The elements at these row-major positions."""

@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from farm.precision.comparison import BLOCK, Block, Comparison, Criterion, Element, Tally
+from farm.precision.comparison import (
+    BLOCK,
+    Block,
+    Comparison,
+    Criterion,
+    Element,
+    Elementwise,
+    Tally,
+)
 from farm.precision.pairs import Pair
 
 _WORST_KEPT = 8
@@ -14,6 +22,8 @@ def scan(pair: Pair, comparison: Comparison) -> tuple[Tally, list[Criterion]]:
     tally = Tally(pair.elements)
     if not pair.elements:
         return tally, []
+    if isinstance(comparison, Elementwise) and pair.is_identical():
+        return Tally(pair.elements, worst=[Element(0.0, 0, 0.0)]), []
     start = 0
     for block in pair.blocks(pair.elements if comparison.whole else BLOCK):
         largest = block.error.argmax()  # The first NaN, if there is one.
@@ -48,11 +58,11 @@ def specials(
     agrees = unusual & (_same(actual, expected) | _same(actual, rounded))
     unusual |= ~np.isfinite(expected)
     actual[unusual] = expected[unusual] = 0
-    actual, expected = actual.view(kind).ravel(), expected.view(kind).ravel()
+    ours, due = actual.view(kind).ravel(), expected.view(kind).ravel()
     third_party = block.third_party
     if third_party is not None:
-        third_party = np.where(unusual.any(axis=1), expected, third_party)
-    cleaned = Block(actual, expected, np.abs(actual - expected), third_party)
+        third_party = np.where(unusual.any(axis=1), due, third_party)
+    cleaned = Block(ours, due, np.abs(ours - due), third_party)
     return cleaned, (unusual & ~agrees).any(axis=1)
 
 

@@ -103,6 +103,7 @@ def test_a_passing_case_is_not_shrunk(swept, tmp_path):
     ("args", "message"),
     [
         (["unreadable"], "InShape"),
+        (["other_soc"], "not for Ascend910B"),
         (["tail", "--provider", "nobody"], "unknown provider 'nobody'"),
         (["sound", "--provider", "torch,nobody"], "unknown provider 'nobody'"),
         (["tail", "--plugin", "absent.py"], "absent.py"),

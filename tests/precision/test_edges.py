@@ -44,7 +44,8 @@ def judged(method, actual, expected):
 @given(outputs())
 def test_equal_values_pass(method, output):
     values, _ = output
-    assert judged(method, values, values.float()).accuracy.error_ratio < 1e-9
+    for expected in (values.clone(), values.double()):
+        assert judged(method, values, expected).accuracy.error_ratio < 1e-9
 
 
 @every_method
@@ -60,10 +61,11 @@ def test_one_stray_nan_or_inf_fails_on_either_side(method, output, special, in_o
 
 @every_method
 @few
-@given(outputs(), st.sampled_from(SPECIALS), st.sampled_from(SPECIALS))
-def test_specials_pass_only_where_they_agree(method, output, ours, theirs):
+@given(outputs(), st.sampled_from(SPECIALS), st.sampled_from(SPECIALS), st.booleans())
+def test_specials_pass_only_where_they_agree(method, output, ours, theirs, wide):
     values, position = output
-    outcome = judged(method, *(with_value(values, position, each) for each in (ours, theirs)))
+    expected = with_value(values.double() if wide else values, position, theirs)
+    outcome = judged(method, with_value(values, position, ours), expected)
     agree = repr(ours) == repr(theirs) and method != "cosine"
     assert (outcome.status == "passed") == agree
 

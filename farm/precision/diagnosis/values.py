@@ -1,10 +1,9 @@
 """Signatures in what the wrong values are. Each detector gives its evidence, or None."""
 
-import ml_dtypes
 import numpy as np
+import torch
 
 from farm.precision.diagnosis.survey import Survey
-from farm.tensors.dtypes import dtype_name
 
 _HALF_MAX = 65504.0
 _ENOUGH = 8
@@ -113,8 +112,8 @@ def _none_finite(survey: Survey) -> bool:
 def _saturated(survey: Survey, values: np.ndarray) -> np.ndarray:
     if not survey.eps:
         return np.zeros(values.shape, bool)
-    name = dtype_name(survey.pair.dtype)
-    largest = float(ml_dtypes.finfo(name).max) if name.startswith(("float", "bfloat")) else np.inf
+    dtype = survey.pair.dtype
+    largest = torch.finfo(dtype).max if dtype.is_floating_point else np.inf
     return np.isin(np.abs(values), [largest, _HALF_MAX, 65536])  # The last as bfloat16 rounds it.
 
 

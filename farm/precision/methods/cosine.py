@@ -27,7 +27,7 @@ class _Angle(Comparison):
     def excess(self, block: Block) -> np.ndarray:
         wide = np.float64 if block.error.dtype == np.float32 else np.longdouble  # Holds any square.
         a, g = block.actual.real.astype(wide), block.expected.real.astype(wide)
-        self._products += (a @ g, a @ a, g @ g)
+        self._products += np.array([np.dot(a, g), np.dot(a, a), np.dot(g, g)])
         return super().excess(block)
 
     def criteria(self, tally: Tally) -> list[Criterion]:
