@@ -28,7 +28,7 @@ _PLAIN = (Format.ND, Format.NCHW)
 """The same bytes, and ATB takes either as ND."""
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}
 _FALLBACK = re.compile(
-    r"operator '?(?P<op>[^\s']+)[^\n]*(fall ?back to run on the CPU|CPU fallback is disabled)"
+    r"operator '?(?P<op>[^\s']+)[^\n]*(fall ?back to (run on the )?CPU|CPU fallback is disabled)"
 )
 _LIST_CHIPS = """
 import torch, torch_npu
@@ -113,7 +113,7 @@ class Npu(Accelerator):
         return [Card(i, chip, Soc.of_chip(chip)) for i, chip in zip(ids, chips, strict=False)]
 
     def put(self, tensor: Tensor, memory_format: Format = Format.ND) -> Tensor:
-        placed = super().put(tensor)
+        placed: Tensor = super().put(tensor)
         if memory_format in _PLAIN or not tensor.numel():
             return placed
         wanted = f"{tensor.dtype}{list(tensor.shape)} as {memory_format.name.lower()}"

@@ -15,7 +15,7 @@ from farm.providers.eager import Eager
 
 T = TypeVar("T")
 
-_OPTIONS: dict[str, str | int | bool] = {
+_OPTIONS: dict[str, Any] = {
     "emulate_precision_casts": True,  # Or a rounding that the operator specifies is fused away.
     "compile_threads": 1,  # A pool of compilers would outlive the call and disturb its timing.
 }

@@ -21,7 +21,7 @@ from farm.operators.checks import Refusal
 from farm.operators.nz import from_nz
 from farm.providers.base import PROVIDERS, Call, Feed, Provider, Request, Specs
 from farm.providers.host_data import host_data
-from farm.tensors.dtypes import same_bits, torch_dtype
+from farm.tensors.dtypes import raw_bytes, same_bits, torch_dtype
 
 _LIBRARY = "libatb_test_framework.so"
 _ORDERED = {"LCCL_DETERMINISTIC": "1", "HCCL_DETERMINISTIC": "true"}
@@ -148,7 +148,7 @@ class _Call(Call):
 def _zeros(spec: TensorSpec) -> Tensor:
     """Made as bytes, since torch cannot fill every dtype."""
     blank = torch.empty(spec.shape, dtype=torch_dtype(spec.dtype))
-    blank.untyped_storage().fill_(0)
+    raw_bytes(blank).zero_()
     return blank
 
 

@@ -54,12 +54,16 @@ def implementations(provider: str) -> Mapping[str, Function] | None:
 
 
 def evaluate(
-    function: Function, inputs: Sequence[Tensor], params: Mapping[str, Any]
+    function: Function,
+    inputs: Sequence[Tensor],
+    params: Mapping[str, Any],
+    *,
+    in_place: bool = True,
 ) -> list[Tensor]:
-    """A reference's results. It gets copies; one that returns nothing has worked in place."""
+    """A reference's results. It gets copies, and if `in_place` may change those and return nothing."""
     copies = [tensor.clone() for tensor in inputs]
     results: object = function(list(copies), deepcopy(dict(params)))
-    if results is None or (isinstance(results, list | tuple) and not results):
+    if in_place and (results is None or (isinstance(results, list | tuple) and not results)):
         return copies
     if not isinstance(results, list | tuple) or not all(isinstance(r, Tensor) for r in results):
         raise FarmError(f"the reference {_name(function)} must return a list of tensors")

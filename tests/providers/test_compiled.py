@@ -2,13 +2,17 @@ import shutil
 
 import pytest
 
+import farm
 from tests.support.rows import add_row, row, run_row
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is absent")
 
 
 @needs_compiler
-def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed():
+def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed(monkeypatch):
+    # Trying out each vector extension and precompiling headers would take most of this test's time.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+    monkeypatch.setattr("torch._inductor.config.cpp_cache_precompile_headers", False)
     cells = row("Activation", {"activationType": 6}, "16,64", TestType="Performance")
     outcome = run_row(cells, provider="torch-compile", baseline="torch", timing={"budget_s": 0.01})
     assert outcome.status == "passed", outcome.reason
@@ -18,8 +22,6 @@ def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed():
 
 @needs_compiler
 def test_what_is_no_single_graph_does_not_run_eagerly():
-    import farm
-
     @farm.reference("BranchingOperation")
     def branching(inputs, params):
         return [inputs[0] + 1 if inputs[0].sum() > 0 else inputs[0]]

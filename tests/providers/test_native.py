@@ -27,7 +27,7 @@ def run(cells, spoilt="", **settings):
         row("Linear", {"hasBias": False}, "8,64;1,4,32,16", InFormat="nd;fractal_nz"),
         row("Linear", {"hasBias": False}, "2,8,64;2,4,32,16", InFormat="nd;fractal_nz"),
         row("Transdata", {"transdataType": 2}, "20,40"),
-        row("SetValue", {"starts": [0, 0], "ends": [2, 32], "strides": [1, 1]}, "4,32;2,32"),
+        row("SetValue", {"starts": [0, 0], "ends": [2, 32], "strides": [1, 1]}, "4,64;2,32"),
         row("AllReduce", {"rank": 0, "rankSize": 1}, "4,8"),
     ],
     ids=["inferred", "reshaped", "aliased", "nz", "batched nz", "nz output", "in place", "ordered"],

@@ -45,6 +45,12 @@ def test_a_taught_operator_may_work_in_place(by, status):
     assert run_row(cells, provider="tripler").status == status
 
 
+def test_a_reference_that_forgets_to_return_is_no_identity():
+    outcome = run_row(row("Halve", {}, "4,8", **DECLARED))
+    assert outcome.status == "error"
+    assert "must return a list of tensors" in outcome.reason
+
+
 def test_a_reference_that_raises_is_no_fault_of_the_operator():
     assert run_row(row("Triple", {}, "4,8", **DECLARED), provider="tripler").status == "error"
 

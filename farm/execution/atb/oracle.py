@@ -122,8 +122,8 @@ class Oracle:
         function = plugins.REFERENCES.get(self.case.op)
         if function is None:
             return None
-        params = self.request.params
-        return lambda inputs: plugins.evaluate(function, inputs, params)
+        params, in_place = self.request.params, self.case.outputs == ()
+        return lambda inputs: plugins.evaluate(function, inputs, params, in_place=in_place)
 
     @property
     def precision_type(self) -> PrecisionType:
@@ -181,7 +181,9 @@ class Oracle:
 
     def _computed(self, outputs: Specs | None) -> list[Tensor]:
         if function := plugins.REFERENCES.get(self.case.op):
-            return plugins.evaluate(function, self.inputs, self.request.params)
+            return plugins.evaluate(
+                function, self.inputs, self.request.params, in_place=outputs == ()
+            )
         if self.operator is None:
             raise Unsupported(self._doubt)
         op = self.operator.model_copy(update={"promoted": True})
