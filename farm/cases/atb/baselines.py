@@ -2,8 +2,10 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -126,14 +128,19 @@ def _rows(path: Path) -> Iterator[tuple[str, float]]:
             raise FarmError(f"{path}:{record.line}: the row has more fields than the header")
         cells = dict(zip(table.keys, record.cells, strict=False))
         text = cells.get(_TIME, "")
-        if text.lower() in ("", "nan"):
-            continue
-        try:
-            time = float(text)
-        except ValueError:
-            time = math.nan
-        if not 0 < time < math.inf:
-            raise FarmError(
-                f"{path}:{record.line}: BaseLine(us): {text[:60]!r} is not a time, such as 1523.4"
-            )
-        yield _unspaced(cells.get(_NAME, "")), time
+        if text.lower() not in ("", "-", "nan", "n/a"):
+            try:
+                yield _unspaced(cells.get(_NAME, "")), _time(text)
+            except ValueError as error:
+                cause = f"BaseLine(us): {text[:60]!r} {error}"
+                raise FarmError(f"{path}:{record.line}: {cause}") from None
+
+
+def _time(text: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError("may be thousands or decimals; write it as 1523 or 1.523")
+    grouped = re.fullmatch(r"\d{1,3}(,\d{3})+\.\d*", text)
+    with suppress(ValueError):
+        if 0 < (time := float(text.replace(",", "" if grouped else "."))) < math.inf:
+            return time
+    raise ValueError("is not a time, such as 1523.4")

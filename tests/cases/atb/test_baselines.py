@@ -91,6 +91,13 @@ def test_a_file_speaks_for_its_own_folder_and_operator(tmp_path):
     assert [baselines.apply(c, measured(100), 1.05).timing.speedup for c in cases] == [2, 3, 4]
 
 
+@pytest.mark.parametrize("text", ["1523.5", "1,523.5", "1523,5", "1.5235E+03"])
+def test_times_as_spreadsheets_spell_them(tmp_path, text):
+    cases = perf_cases(tmp_path, "a")
+    baselines = Baselines([record(tmp_path, ("a", text), ("b", "n/a"))], cases)
+    assert baselines.apply(cases[0], measured(100), 1.05).timing.baseline_latency_us == 1523.5
+
+
 @pytest.mark.parametrize("text", ["fast", "1,234", "0", "-3", "inf"])
 def test_a_bad_time_names_its_line(tmp_path, text):
     with pytest.raises(FarmError, match=r"BaseLine\.csv:3: BaseLine\(us\)"):
