@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from farm.analysis import policy
 from farm.analysis.columns import Bools, Columns, Floats, Ints
 from farm.analysis.lines import Lines, collapse
 from farm.outcome import NOT_RUN, Status
@@ -95,6 +96,9 @@ class History:
     def latency(self) -> Lines:
         values = self.columns.numbers("latency_us")
         sound = self._passed & (values > 0) & (values < np.inf) & ~self.columns.flags("disturbed")
+        if "cpu" in self.columns.encoded("device")[1]:
+            scattered = self.columns.numbers("latency_spread_us") > policy.MOST_SCATTER * values
+            sound &= ~(scattered & (self.columns.mapped("device", {"cpu": 1}) > 0))
         return self.lines(values, sound, like=["chip", "timing_method"], median=True)
 
     @cached_property

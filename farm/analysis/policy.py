@@ -25,6 +25,10 @@ DRAG_CASES = 3
 MOST_DRAG = 1.75
 """When that many cases on a CPU are slower together, by less than this, the host was busy."""
 
+MOST_SCATTER = 1.0
+"""A CPU's samples whose quartiles lie further apart than this share of their median were
+interrupted so often that the median says nothing."""
+
 ERROR_RISE = 0.25
 """Of the earlier `error_ratio`."""
 SMALLEST_ERROR_RISE = 0.005

@@ -130,6 +130,12 @@ def on_a_host(store, paces, **columns):
         add_run(store, rows)
 
 
+def test_a_cpu_timing_that_was_interrupted_throughout_confirms_nothing(store):
+    add_series(store, latency_us=around(1000, 4), **CPU)
+    add_run(store, remeasured("Add", 2574.0, 6883.0, latency_spread_us=13_000.0, **CPU))
+    assert changes(store, "kind") == []
+
+
 def test_a_busy_host_is_no_regression_but_a_doubling_on_it_is(store):
     on_a_host(store, [1, 1, 1.1, 1, 1, 1, 1.6, 1.65, 1.6, 1.65], **CPU)
     assert changes(store, "kind") == []

@@ -22,6 +22,8 @@ _NUMBER = {
     )
     for mark, other in (DECIMAL_MARKS, DECIMAL_MARKS[::-1])
 }
+_USUAL = re.compile(r"\d{1,15}(\.\d*)?")
+"""Millions of cells are like this, and take the short way."""
 _MICROSECONDS = {"": 1, "ns": 1e-3, "us": 1, "μs": 1, "ms": 1e3, "s": 1e6}
 _UNIT = re.compile(r"(.*?)\s*((?<=[\d\s])[numμ]?s|)", re.DOTALL)
 
@@ -45,6 +47,8 @@ def number(text: str, mark: str = ".") -> float | None:
 
 def microseconds(text: str, mark: str = ".") -> float | None:
     """Nothing takes no time or for ever, so those were not measured."""
+    if mark == "." and _USUAL.fullmatch(text):
+        return float(text) or None
     match = _UNIT.fullmatch(_folded(text))
     assert match
     value = number(match[1], mark)
