@@ -47,6 +47,7 @@ class Slice(Mover):
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
     ) -> None:
+        require(not outputs[0].empty, DIM, "the slice is not empty")
         require_shapes(outputs, inferred)
 
     def compute(self, x: Tensor) -> list[Tensor]:
