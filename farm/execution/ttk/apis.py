@@ -87,7 +87,8 @@ def _of_torch(name: str) -> Api | None:
     is_method = owner == "torch.Tensor"
     if is_method and (_CASTS.fullmatch(leaf) or _ARITHMETIC.fullmatch(leaf)):
         return Api(name, function, (Overload((_SELF, _OTHER) if "_" in leaf else (_SELF,)),))
-    overloads = _overloads("aten", getattr(function, "__name__", leaf), generated=False)
+    own_name = getattr(function, "__name__", leaf)  # `torch.linalg.inv` is `linalg_inv`.
+    overloads = _overloads("aten", own_name, generated=False)
     if is_method:
         overloads = [overload.as_method() for overload in overloads if not overload.outs]
     if inspect.isfunction(function):

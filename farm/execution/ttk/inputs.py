@@ -82,8 +82,8 @@ def _floats(
     )
     low, high = values[:2]
     if "e8m0" in str(dtype):  # It has no sign and no zero.
-        low = low if low > 0 else 2.0**-3
-        high, planted = high if high >= low else 2.0**7, []
+        low = held(low) if low > 0 else 2.0**-3
+        high, planted = held(high) if high >= low else 2.0**7, []
     if low == high or (math.isnan(low) and math.isnan(high)):
         return np.full(count, planted[0] if planted else low, np.float64), planted
     low, high = sorted(0.0 if math.isnan(end) else held(end) for end in (low, high))

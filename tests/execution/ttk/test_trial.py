@@ -3,6 +3,7 @@ import torch
 
 import farm
 from farm.cases.ttk.case import as_perf
+from farm.providers import plugins
 from tests.support.ttk import e2e, run_case, run_row, tensors_of, to_case
 
 HALF = e2e("torch.add", "((64,100),(64,100))", "float16")
@@ -91,6 +92,12 @@ def test_golden_api_is_bound_by_its_own_signature():
     assert run_row(row | {"golden_api": "torch.abs"}).status == "failed"
     out = e2e("torch.add", "((4,),(4,),(4,))", output_tensor_indexes="(2,)")
     assert run_row(out | {"golden_api": "torch.Tensor.add"}).status == "passed"
+
+
+def test_a_farm_reference_serves_a_ttk_row(monkeypatch):
+    monkeypatch.setitem(plugins.REFERENCES, "torch.add", lambda xs, params: [xs[0] + xs[1]])
+    assert run_row(HALF).status == "passed"
+    assert run_row(HALF | {"attributes": "{'alpha': 2}"}).status == "failed"
 
 
 def test_a_narrower_output_gets_no_looser_tolerance_from_another_apis_reference():
