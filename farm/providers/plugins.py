@@ -58,9 +58,9 @@ def evaluate(
     inputs: Sequence[Tensor],
     params: Mapping[str, Any],
     *,
-    in_place: bool = True,
+    in_place: bool,
 ) -> list[Tensor]:
-    """A reference's results. It gets copies, and if `in_place` may change those and return nothing."""
+    """A reference's results. It gets copies; if `in_place`, it may change those instead."""
     copies = [tensor.clone() for tensor in inputs]
     results: object = function(list(copies), deepcopy(dict(params)))
     if in_place and (results is None or (isinstance(results, list | tuple) and not results)):
