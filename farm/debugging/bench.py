@@ -19,6 +19,7 @@ from farm.cases.model import Case
 from farm.errors import FarmError, describe
 from farm.execution.opening import open_context
 from farm.execution.runner import run_case
+from farm.operators.base import OPERATORS
 from farm.outcome import Outcome, Status
 from farm.settings import Settings
 from farm.socs import Soc
@@ -50,6 +51,7 @@ class ThisProcess:
         os.environ.update(setup.environment)
         sys.path.extend(setup.plugin_folders)
         self._context = open_context(setup.device, setup.settings, setup.soc, setup.plugins)
+        OPERATORS.names()  # Or importing them would count against the first timeout.
 
     def run(self, case: Case, settings: Settings) -> Outcome:
         self._context.settings = settings
