@@ -11,7 +11,7 @@ _OPERATOR = ("track", "soc", "op")
 
 GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "farm_cases": (
-        ("track", "soc", "kind", "status"),
+        ("track", "soc", "provider", "kind", "status"),
         "Case rows by their latest status. A running sweep replaces a row once it reaches it.",
     ),
     "farm_operator_tested_cases": (_OPERATOR, "Rows whose latest result judged the operator."),
@@ -19,7 +19,10 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "farm_precision_regressions": (_OPERATOR, "Cases whose error rose and has not come back."),
     "farm_latency_regressions": (_OPERATOR, "Cases that became slower, in time or in cycles."),
     "farm_status_regressions": (_OPERATOR, "Cases that passed and no longer do."),
-    "farm_speedup": (_OPERATOR, "Geometric mean of passing cases' speedups over their baseline."),
+    "farm_speedup": (
+        (*_OPERATOR, "provider"),
+        "Geometric mean of passing cases' speedups over their baseline.",
+    ),
     "farm_simulated_cycles": (_OPERATOR, "Sum of the cycles of passing simulator cases."),
     "farm_last_run_finished_timestamp_seconds": (
         ("track",),

@@ -51,9 +51,9 @@ def read_metrics(
     damaged: set[str] = set()
     for track, its_runs in tracks.items():
         standing = read_standing(store, its_runs, _COLUMNS)
-        findings, tallies = finder(store, its_runs), tally(standing.results)
-        _add_cases(readings, track, tallies)
-        _add_operators(readings, track, standing.results, tallies, findings.open)
+        findings = finder(store, its_runs)
+        _add_cases(readings, track, standing.results)
+        _add_operators(readings, track, standing.results, findings.open)
         _add_runs(readings, track, its_runs, standing)
         _add_live(readings, track, store, standing)
         socs.update(standing.results["soc"].unique().to_pylist())
@@ -63,17 +63,17 @@ def read_metrics(
     return readings
 
 
-def _add_cases(readings: Readings, track: str, tallies: list[Tally]) -> None:
-    for soc, kind, status in product({each.soc for each in tallies}, Kind, Status):
-        readings.add("farm_cases", 0, track, soc, kind.value, status.value)
-    for each in tallies:
-        readings.add("farm_cases", each.count, track, each.soc, each.kind, each.status)
+def _add_cases(readings: Readings, track: str, results: pa.Table) -> None:
+    groups = results.group_by(["soc", "provider", "kind", "status"]).aggregate([([], "count_all")])
+    for group in groups.to_pylist():
+        setup = track, group["soc"], group["provider"]
+        readings.add("farm_cases", group["count_all"], *setup, group["kind"], group["status"])
+        for kind, status in product(Kind, Status):
+            readings.add("farm_cases", 0, *setup, kind.value, status.value)
 
 
-def _add_operators(
-    readings: Readings, track: str, results: pa.Table, tallies: list[Tally], opened: list[Change]
-) -> None:
-    tested = [each for each in tallies if each.status in TESTED]
+def _add_operators(readings: Readings, track: str, results: pa.Table, opened: list[Change]) -> None:
+    tested = [each for each in tally(results) if each.status in TESTED]
     names = _operator_labels(tested, opened)
     for labels, gauge in product(set(names.values()), _COUNTED_BY_OPERATOR):
         readings.add(gauge, 0, track, *labels)
@@ -90,14 +90,14 @@ def _add_operators(
     speedups = defaultdict(list)
     measured = pc.field("speedup").is_valid() | pc.field("cycles").is_valid()
     passing = results.filter((pc.field("status") == Status.PASSED.value) & measured)
-    for row in passing.select(["soc", "op", "speedup", "cycles"]).to_pylist():
+    for row in passing.select(["soc", "op", "provider", "speedup", "cycles"]).to_pylist():
         labels = names[row["soc"], row["op"]]
         if row["cycles"] is not None:
             readings.add("farm_simulated_cycles", row["cycles"], track, *labels)
         if 0 < (row["speedup"] or 0) < float("inf"):
-            speedups[labels].append(row["speedup"])
-    for labels, values in speedups.items():
-        readings.add("farm_speedup", geometric_mean(values), track, *labels)
+            speedups[(*labels, row["provider"])].append(row["speedup"])
+    for key, values in speedups.items():
+        readings.add("farm_speedup", geometric_mean(values), track, *key)
 
 
 def _operator_labels(

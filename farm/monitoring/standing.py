@@ -1,6 +1,6 @@
 """Where a track stands: the latest result of each case, however its last sweeps ended.
 
-A track may sweep each SoC, kind and case format apart, so each of those has its own latest
+A track may sweep each SoC, provider, kind and case format apart, so each has its own latest
 complete sweep. A later sweep that is running, or died, replaces only the cases that it reached.
 """
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 HORIZON = timedelta(days=30)
 """What a track last swept this long before its latest success, it no longer sweeps."""
 
-_SCOPE = ("soc", "target_soc", "kind", "case_format")
+_SCOPE = ("soc", "target_soc", "provider", "kind", "case_format")
 _CASE = (*_SCOPE, "case_id")
 WAS_TESTED = pc.field("status").isin([status.value for status in TESTED])
 _NOT_RUN = pc.field("status").isin([status.value for status in NOT_RUN])

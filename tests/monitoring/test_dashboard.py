@@ -40,7 +40,7 @@ def night(day, soc):
     broken = soc == "Ascend910B" and day == 15
     latency = 50.0 if soc == "Ascend950" else 150.0 if day >= 12 else 100.0
     return [
-        result("Matmul", soc=soc, op="Linear", latency_us=latency, speedup=2.0, baseline="torch"),
+        result("Matmul", soc=soc, op="Linear", latency_us=latency, speedup=2.0, baseline="eager"),
         result("Norm", soc=soc, op="RmsNorm", error_ratio=0.6 if broken else 0.1),
         result("Softmax", soc=soc, op="Softmax", **TAIL if broken else {}),
         result("Wide", soc=soc, op="Softmax"),
@@ -132,7 +132,7 @@ def test_pass_rates_speedups_and_the_two_socs(page, nights):
     page.open(nights)
     worst = page.texts(".operator")[0]
     assert worst == "Softmax Ascend910B rules 1/1 · 1/2 50% Ascend950 rules 1/1 · 2/2 100%"
-    assert "Linear Ascend950, over torch 2.00\u00d7" in page.texts("#speedups tr")
+    assert "Linear torch over eager, Ascend950 2.00\u00d7" in page.texts("#speedups tr")
     pairs, _, one_sided = page.texts("#cross-soc tr")
     assert (pairs, one_sided) == ("Linear 1 pair 3.00\u00d7", "Softmax failed passed")
 
@@ -169,7 +169,7 @@ def test_the_table_filters_sorts_and_keeps_its_place_in_the_address(page, nights
     for _ in range(2):
         page.find("[data-sort=error_ratio] button").click()
     page.browser.refresh()
-    assert page.texts("#rows td:nth-child(6)") == ["0.6", "0.1"]
+    assert page.texts("#rows td:nth-child(7)") == ["0.6", "0.1"]
 
 
 def test_latencies_that_cannot_be_compared_are_separate_lines(page, tmp_path):

@@ -54,13 +54,15 @@ def test_cases_are_those_of_the_latest_sweep_with_zeros_for_other_statuses(store
     assert values(scrape(store), "farm_cases", **labels) == [0]
 
 
-def test_each_soc_kind_and_track_keeps_its_own_latest_sweep(store):
+def test_each_soc_provider_kind_and_track_keeps_its_own_latest_sweep(store):
     add_run(store, [result("A", soc="Ascend950", status="failed")])
     add_run(store, [result("Timed", latency_us=5)])
+    add_run(store, [result("A", provider="atb", status="failed")])
     add_run(store, [result("A"), result("B")])
     add_run(store, [result("A", status="failed")], track="branch")
     assert cases(store, track="default", soc="Ascend950") == {"failed": 1}
-    assert cases(store, track="default", soc="Ascend910B") == {"passed": 3}
+    assert cases(store, track="default", soc="Ascend910B", provider="torch") == {"passed": 3}
+    assert cases(store, provider="atb") == {"failed": 1}
     assert cases(store, track="branch") == {"failed": 1}
 
 

@@ -1,6 +1,7 @@
 """The data behind the page's charts."""
 
 from collections import Counter, defaultdict
+from itertools import compress
 from typing import Any
 
 from farm.analysis.changes import ChangeState
@@ -47,14 +48,14 @@ def _trends(past: Past) -> list[dict[str, Any]]:
         if c.state is not ChangeState.FLAKY
         for op in (None, c.op)
     )
-    several_providers = len({point.provider for _, points in past.trends for point in points}) > 1
+    setups = {(place(point), point.provider) for _, points in past.trends for point in points}
+    several = [len(set(words)) > 1 for words in zip(*setups, strict=True)]
 
     def lines(op: str | None, points: list[SuitePoint], measure: str) -> dict[str, list[Any]]:
         found = defaultdict(list)
         for point in points:
             if (value := getattr(point, measure)) is not None:
-                name = place(point)
-                name += f", {point.provider}" if several_providers else ""
+                name = ", ".join(compress((place(point), point.provider), several)) or place(point)
                 at = op, _UNITS[measure], point.run_id, point.soc, point.target_soc, point.provider
                 counts = moves[(*at, False)], moves[(*at, True)]
                 found[name].append((places[point.run_id], float(f"{value:.6g}"), *counts))

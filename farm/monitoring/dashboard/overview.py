@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.analysis import latest
@@ -74,7 +75,7 @@ class Group:
 class Overview:
     run: Run
     other_runs: int
-    """Those whose results are still the latest of their SoC or kind."""
+    """Those whose results are still the latest of their SoC, provider or kind."""
     headline: str
     notices: list[Notice]
     counts: Counter[str]
@@ -86,7 +87,8 @@ class Overview:
     failures: list[Failure]
     rates: list[PassRate]
     """By operator and SoC, those with the most failures first."""
-    speedups: list[Speedup]
+    speedups: list[tuple[str, Speedup]]
+    """Each with its provider, the slowest first."""
     comparison: Comparison | None
 
 
@@ -102,7 +104,6 @@ def summarise(store: Store, run: Run, standing: Standing, past: Past) -> Overvie
     by_group = defaultdict(list)
     for change in opened:
         by_group[change.group].append(change)
-    timed = results.filter(pc.is_finite(pc.field("speedup")))
     rates = [rate for rate in pass_rates(tallies, "op") if rate.tested or rate.rules_tested]
     return Overview(
         run=run,
@@ -118,7 +119,7 @@ def summarise(store: Store, run: Run, standing: Standing, past: Past) -> Overvie
             Failure(*(text or "" for text in row.values())) for row in failures[:_ROWS].to_pylist()
         ],
         rates=sorted(rates, key=lambda r: r.passed + r.rules_passed - r.tested - r.rules_tested),
-        speedups=speedups(timed.select(["op", "soc", "baseline", "status", "speedup"]).to_pylist()),
+        speedups=_speedups(results),
         comparison=compare(results, *_COMPARED)
         if set(_COMPARED) <= {r.soc for r in rates}
         else None,
@@ -160,6 +161,15 @@ def _notices(store: Store, standing: Standing, past: Past) -> Iterator[Notice]:
             yield Notice("warn", f"In quarantine: {', '.join(cards)}.", "farm info")
     except FarmError as error:
         yield Notice("bad", f"{error}.")
+
+
+def _speedups(results: pa.Table) -> list[tuple[str, Speedup]]:
+    by_provider = defaultdict(list)
+    timed = results.select(["provider", "op", "soc", "baseline", "status", "speedup"])
+    for row in timed.filter(pc.is_finite(pc.field("speedup"))).to_pylist():
+        by_provider[row["provider"]].append(row)
+    means = [(provider, mean) for provider, rows in by_provider.items() for mean in speedups(rows)]
+    return sorted(means, key=lambda pair: pair[1].geomean)
 
 
 def _group(changes: list[Change], latest_runs: set[str], past: Past) -> Group:

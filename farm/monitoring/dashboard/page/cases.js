@@ -1,7 +1,7 @@
 // The table of cases. Its search, filters, order and page live in the address.
 
 const PAGE_ROWS = 50;
-const FILTERED = ["op", "soc", "kind"];
+const FILTERED = ["op", "soc", "provider", "kind"];
 const SEARCHED = ["case_name", "case_id", "op", "dtype", "shapes", "reason", "diagnosis", "row_id", "groups"];
 
 const searchText = once(() =>
@@ -51,6 +51,7 @@ function tableRow(row) {
     cell(cases.op[row], "muted"),
     cell(cases.dtype[row], "muted"),
     cell(cases.place[row], "muted"),
+    cell(cases.provider[row], "muted"),
     cell(figure(cases.error_ratio[row]), "number"),
     cell(latencyOf(cases.latency_us[row], cases.cycles[row]), "number"),
     cell(times(cases.speedup[row]), "number"),
