@@ -13,8 +13,7 @@ calls = Counter()
 
 
 def _peak_bytes():
-    (line,) = [line for line in Path("/proc/self/status").open() if line.startswith("VmHWM")]
-    return int(line.split()[1]) << 10
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) << 10
 
 
 @farm.implementation("ElewiseOperation", provider="observer")

@@ -27,7 +27,7 @@ def run(*paths: PathLike, results: PathLike | None = None, **options: object) ->
     store = _store(results)
     flags = [*_flags(options), f"--results={store.root}", "--format=json"]
     # In a process of its own, which leaves the caller's Ray, signals and environment alone.
-    command = [sys.executable, "-m", "farm", "run", *flags, "--", *map(os.fspath, paths)]
+    command = [sys.executable, "-m", "farm", "run", *flags, "--", *map(str, paths)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if not done.stdout:
         raise FarmError(done.stderr.rpartition("Error: ")[2].strip())

@@ -67,7 +67,7 @@ class Timing:
     speedup: float | None = None
     peak_memory_bytes: int | None = None
     disturbed: bool = False
-    """Another process used the device, so history leaves this measurement out."""
+    """Another process used the device or the core, so history leaves this measurement out."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,6 +57,8 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 )
 @click.option(
     "--dump",
+    is_flag=False,
+    flag_value="full",
     multiple=True,
     callback=comma_separated,
     metavar="in,out,golden|full",

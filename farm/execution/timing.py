@@ -1,6 +1,7 @@
 """Measuring latency: warm up, then sample until the median has settled or time is up."""
 
 import math
+import resource
 import time
 from collections.abc import Callable, Sequence
 
@@ -19,6 +20,7 @@ _FEWEST_SAMPLES = 5
 _ROUND = 20
 """Samples between two looks at the median."""
 _MOST_SAMPLES = 400
+_RUNNING_SHARE = 0.95
 
 
 def measure(
@@ -39,16 +41,20 @@ def measure(
     peak = device.peak_memory(work)
     repeats = [_warm_up(device, each, in_step=fixed_samples is not None) for each in works]
 
-    samples: list[list[float]] = [[] for _ in works]
-    deadline = time.perf_counter() + settings.budget_s
-    while len(samples[0]) != fixed_samples:
-        for each, times, taken in zip(works, repeats, samples, strict=True):
+    def take_round() -> list[float]:
+        taken = []
+        for each, times in zip(works, repeats, strict=True):
             if cold:
                 device.flush_cache()
                 times = 1
             taken.append(device.time_us(each, times) / times)
-        if fixed_samples is None and _enough(samples, settings.precision, deadline):
-            break
+        return taken
+
+    if fixed_samples is None:
+        rounds, preempted = _sample(take_round, settings)
+    else:
+        rounds, preempted = [take_round() for _ in range(fixed_samples)], False
+    samples = list(zip(*rounds, strict=True))
 
     low, median, high = map(float, np.percentile(samples[0], [25, 50, 75]))
     baseline_median = float(np.median(samples[1])) if baseline else None
@@ -56,12 +62,12 @@ def measure(
         latency_us=median,
         timing_method=f"{device.clock}/{settings.cache}",
         latency_spread_us=high - low,
-        samples_us=tuple(samples[0]),
+        samples_us=samples[0],
         baseline=baseline[0] if baseline else None,
         baseline_latency_us=baseline_median,
         speedup=baseline_median / median if baseline_median and median else None,
         peak_memory_bytes=peak,
-        disturbed=disturbed or device.used_by_others(),
+        disturbed=disturbed or preempted or device.used_by_others(),
     )
 
 
@@ -76,11 +82,30 @@ def _warm_up(device: Device, work: Work, *, in_step: bool) -> int:
     return math.ceil(_SAMPLE_US / max(fastest, 1))
 
 
-def _enough(samples: Sequence[Sequence[float]], precision: float, deadline: float) -> bool:
-    count = len(samples[0])
-    if count >= _MOST_SAMPLES or (count >= _FEWEST_SAMPLES and time.perf_counter() > deadline):
-        return True
-    return count % _ROUND == 0 and all(_settled(taken, precision) for taken in samples)
+def _sample(
+    take_round: Callable[[], list[float]], settings: TimingSettings
+) -> tuple[list[list[float]], bool]:
+    """The rounds in which this thread kept its core. With too few of those, all and True."""
+    rounds, clean = [], []
+    deadline = time.perf_counter() + settings.budget_s
+    while len(clean) < _MOST_SAMPLES and (
+        len(rounds) < _FEWEST_SAMPLES or time.perf_counter() < deadline
+    ):
+        switches, wall, cpu = _preemptions(), time.perf_counter(), time.thread_time()
+        rounds.append(take_round())
+        running = (time.thread_time() - cpu) / (time.perf_counter() - wall)
+        if running > _RUNNING_SHARE or _preemptions() == switches:  # A kernel may also sleep.
+            clean.append(rounds[-1])
+            if len(clean) % _ROUND == 0 and all(
+                _settled(each, settings.precision) for each in zip(*clean, strict=True)
+            ):
+                break
+    preempted = len(clean) < min(_FEWEST_SAMPLES, len(rounds) / 2)
+    return rounds if preempted else clean, preempted
+
+
+def _preemptions() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
 
 
 def _settled(samples: Sequence[float], precision: float) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +61,8 @@ class Table:
 
 
 def column_key(name: str) -> str:
-    """A column's name without case, blanks, underscores or hyphens."""
-    return re.sub(r"[\s_\-\ufeff]", "", name).lower()
+    """A column's name without case, width, blanks, underscores or hyphens."""
+    return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:

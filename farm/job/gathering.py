@@ -1,12 +1,15 @@
 """The cases that a job names."""
 
 import logging
+from collections.abc import Sequence
 
 from farm.cases import loading
 from farm.cases.model import Source
 from farm.cases.ttk.case import TtkCase, as_perf
+from farm.custom.job import CustomOperatorJob
 from farm.errors import FarmError
 from farm.job.model import Job
+from farm.simulator.job import SimulatorJob
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +18,10 @@ _MOST_WARNINGS = 5
 
 def gather(job: Job) -> loading.Corpus:
     """Reads and selects. Rows of every SoC stay."""
-    sections = {"simulator": job.simulator, "custom_operators": job.custom_operators}
+    sections: dict[str, Sequence[SimulatorJob | CustomOperatorJob]] = {
+        "simulator": job.simulator,
+        "custom_operators": job.custom_operators,
+    }
     if not job.cases and not any(sections.values()):
         raise FarmError("nothing to sweep: name case files, folders or a job")
     corpus = loading.load(job.cases, tensor_files=not job.ignore_tensor_files)

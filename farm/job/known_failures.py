@@ -36,5 +36,5 @@ class KnownFailure(Section):
 
 def _usual_name(dtype: str) -> str:
     with suppress(ValueError):
-        return DType.named(dtype).value
+        return str(DType.named(dtype))
     return dtype

@@ -24,7 +24,7 @@ class Environment(Section):
 
 
 class Job(Settings, Environment):
-    folder: JobPath = Field(default=".", validate_default=True)  # type: ignore[assignment]
+    folder: JobPath = Field(default=".", validate_default=True)
     """What relative paths start from: the job file's folder."""
 
     # What

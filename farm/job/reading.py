@@ -74,7 +74,7 @@ class _Loader(yaml.SafeLoader):
 # Scalars stay text until their field says otherwise. Left to guess, YAML reads the rows `3:10` as
 # the number 190, the commit `0123` as 83, and the version `8.10` as 8.1.
 for _kind in ("int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda loader, node: node.value)
 
 
 def _parse(path: Path) -> tuple[yaml.Node, Fields]:
@@ -87,7 +87,7 @@ def _parse(path: Path) -> tuple[yaml.Node, Fields]:
         raise FarmError(f"{path}:{line}: not valid YAML: {error.problem}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise FarmError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from error
-    if not isinstance(fields, dict):
+    if tree is None or not isinstance(fields, dict):
         raise FarmError(f"{path}: a job is a mapping of settings, such as `cases: [my_cases.csv]`")
     return tree, fields
 

@@ -13,9 +13,8 @@ from farm.custom import job as custom
 from farm.errors import FarmError
 from farm.simulator import job as simulator
 
-_TYPES: dict[str, type[Case]] = {
-    kind.format: kind for kind in (AtbCase, TtkCase, *simulator.CASE_TYPES, *custom.CASE_TYPES)
-}
+_KINDS: tuple[type[Case], ...] = (AtbCase, TtkCase, *simulator.CASE_TYPES, *custom.CASE_TYPES)
+_TYPES = {kind.format: kind for kind in _KINDS}
 
 
 def restore_case(blob: Callable[[str], Path], record: Mapping[str, Any]) -> Case:

@@ -5,6 +5,7 @@ import logging
 import signal
 import time
 from datetime import datetime
+from typing import Any
 
 from farm.analysis.expectations import Expectations
 from farm.cluster.calls import cancel_all
@@ -45,7 +46,7 @@ class Driver:
         stop = _stop_signal(deadline)
         opening = asyncio.ensure_future(self._dispatcher.open(self._kinds()))
         try:
-            await asyncio.wait([opening, stop], return_when=asyncio.FIRST_COMPLETED)
+            await _either(opening, stop)
             if not opening.done():
                 raise Incomplete(f"the sweep had not begun when {stop.result()}")
             opening.result()
@@ -57,7 +58,7 @@ class Driver:
     def _kinds(self) -> set[str]:
         return {HOST if case.on_host else self._offer.kind for case in self._prepared.cases}
 
-    async def _write_run(self, stop: "asyncio.Future[str]") -> None:
+    async def _write_run(self, stop: asyncio.Future[str]) -> None:
         resumed = self._store.folder(self._run.run_id).record.exists()
         writer = RunWriter(self._store, self._run)
         started = time.monotonic()
@@ -98,16 +99,14 @@ class Driver:
         return recorder
 
     async def _dispatch(
-        self, writer: RunWriter, recorder: Recorder, stop: "asyncio.Future[str]"
+        self, writer: RunWriter, recorder: Recorder, stop: asyncio.Future[str]
     ) -> str | None:
         """Returns why some rows have no result, if any has none."""
         work = asyncio.ensure_future(self._dispatcher.run(recorder.report))
         try:
             with progress.showing() as show:
                 while not (work.done() or stop.done()):
-                    await asyncio.wait(
-                        [work, stop], timeout=_FLUSH_S, return_when=asyncio.FIRST_COMPLETED
-                    )
+                    await _either(work, stop, _FLUSH_S)
                     writer.flush()
                     show(recorder.counts, self._run.planned)
             return work.result() if work.done() else stop.result()
@@ -116,7 +115,13 @@ class Driver:
             await self._dispatcher.halt()
 
 
-def _stop_signal(deadline: datetime | None) -> "asyncio.Future[str]":
+async def _either(
+    one: asyncio.Future[Any], other: asyncio.Future[Any], timeout: float | None = None
+) -> None:
+    await asyncio.wait([one, other], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _stop_signal(deadline: datetime | None) -> asyncio.Future[str]:
     """Comes to hold the reason for stopping early."""
     loop = asyncio.get_running_loop()
     stop: asyncio.Future[str] = loop.create_future()

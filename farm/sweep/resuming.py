@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pyarrow.compute as pc
-
 from farm.cases.model import Case
 from farm.errors import FarmError
 from farm.job.restore import restore_case
@@ -77,8 +75,13 @@ def check_unchanged(run: Run, now: Run) -> None:
 
 
 def failed_case_ids(store: Store, run: Run) -> set[str]:
-    """Of the rows that ran and did not pass, and of the builds that lead to them."""
-    results = read_results(store, run, ["case_id", "op", "status", "follow_ups"])
-    failed = results.filter(~pc.field("status").isin([*map(str, NOT_RUN), str(Status.PASSED)]))
-    builds = results.filter(pc.field("follow_ups").is_valid() & pc.field("op").isin(failed["op"]))
-    return {*failed["case_id"].to_pylist(), *builds["case_id"].to_pylist()}
+    """Of the rows that ran and did not pass, and of those that they follow from."""
+    rows = read_results(store, run, ["row_id", "case_id", "status", "follow_ups"]).to_pylist()
+    parents = {
+        stored["row_id"]: row for row in rows for stored in json.loads(row["follow_ups"] or "[]")
+    }
+    chosen = [row for row in rows if row["status"] not in (Status.PASSED, *NOT_RUN)]
+    for row in chosen:  # It grows meanwhile.
+        if parent := parents.pop(row["row_id"], None):
+            chosen.append(parent)
+    return {row["case_id"] for row in chosen}

@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import pytest
 
@@ -20,6 +21,11 @@ class Scripted(Cpu):
 
     def peak_memory(self, work):
         return 0
+
+
+@pytest.fixture(autouse=True)
+def _quiet_host(monkeypatch):
+    monkeypatch.setattr("farm.execution.timing._preemptions", lambda: 0)
 
 
 def work(*times):
@@ -60,6 +66,21 @@ def test_ranks_make_equally_many_calls_however_long_each_takes():
         return next(count)
 
     assert calls(1) == calls(10_000)
+
+
+def test_samples_that_lost_their_core_are_dropped_or_else_mark_the_result(monkeypatch):
+    switches = []
+    monkeypatch.setattr("farm.execution.timing._preemptions", lambda: len(switches))
+
+    def preempted():
+        switches.append(time.sleep(0.001))
+        return 9000
+
+    turns = itertools.cycle([preempted, preempted, lambda: 900])
+    mostly = measure(Scripted(), TimingSettings(budget_s=60), lambda: next(turns)())
+    always = measure(Scripted(), TimingSettings(budget_s=0.01), preempted)
+    assert (mostly.latency_us, mostly.disturbed) == (900, False)
+    assert (always.latency_us, always.disturbed) == (9000, True)
 
 
 def test_peak_memory_on_the_cpu_counts_temporaries():

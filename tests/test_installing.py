@@ -1,0 +1,57 @@
+"""The wheel, away from this checkout. Its dependencies are those of the test environment."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import farm
+from tests.support.command import invoke
+
+
+def test_the_wheel_runs_a_sweep_from_an_empty_folder(tmp_path):
+    site, folder = tmp_path / "site", tmp_path / "empty"
+    folder.mkdir()
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*install, "--target", site, Path(__file__).parents[1]], check=True)
+
+    def run(*command):
+        env = os.environ | {"PYTHONPATH": str(site)}
+        return subprocess.check_output(command, cwd=folder, env=env, text=True)
+
+    assert str(site) in run(sys.executable, "-c", "import farm; print(farm.__file__)")
+    run(site / "bin/farm", "init")
+    assert "PASSED" in run(site / "bin/farm", "run", "jobs/demo.yaml", "--workers", "1")
+    assert "<html" in run("sh", "-c", f"{site}/bin/farm report -o page.html; cat page.html")
+
+
+def test_init_overwrites_no_edited_example(tmp_path):
+    invoke("init", tmp_path)
+    (tmp_path / "jobs/demo.yaml").write_text("mine")
+    assert invoke("init", tmp_path).exit_code == 2
+    assert (tmp_path / "jobs/demo.yaml").read_text() == "mine"
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "farm", "run", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "Examples:" in done.stdout
+    assert not imported & {"torch", "ray", "numpy", "pyarrow", "duckdb", "pydantic"}
+
+
+def test_the_shell_completes_commands():
+    env = os.environ | {
+        "_FARM_COMPLETE": "bash_complete",
+        "COMP_WORDS": "farm reg",
+        "COMP_CWORD": "1",
+    }
+    script = Path(sys.executable).with_name("farm")
+    assert subprocess.check_output([script], env=env, text=True).split() == ["plain,regressions"]
+
+
+def test_the_api_raises_for_bad_input(tmp_path):
+    with pytest.raises(farm.FarmError, match="no such file"):
+        farm.run(tmp_path / "missing.csv", results=tmp_path)
