@@ -14,17 +14,20 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# With no C++ compiler the speedups test nothing (3). Finding a regression is status 1.
 demo: $(READY)
 	@echo "== Speedups of torch.compile over eager PyTorch"
-	$(FARM) run jobs/speedups.yaml || test $$? = 3  # With no C++ compiler, it tests nothing.
+	$(FARM) run jobs/speedups.yaml || test $$? = 3
+	$(FARM) sql "SELECT case_name, latency_us, baseline_latency_us, speedup FROM results \
+	  WHERE speedup IS NOT NULL ORDER BY started_at DESC, case_name LIMIT 4"
 	@echo; echo "== A sweep, and its report"
 	$(FARM) run jobs/demo.yaml
 	$(FARM) report
-	@echo; echo "== Five sweeps of sound kernels, then one with a PLANTED precision slip and slowdown"
-	for night in 1 2 3 4 5; do \
+	@echo; echo "== Three sweeps of sound kernels, then one with a PLANTED precision slip and slowdown"
+	for night in 1 2 3; do \
 	  $(FARM) run jobs/planted.yaml --plugin jobs/plugins/sound_kernels.py >/dev/null || exit; done
 	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes
-	$(FARM) regressions --track planted; test $$? = 1  # It exits 1 when it has found something.
+	$(FARM) regressions --track planted; test $$? = 1
 
 test: $(READY)
 	$(BIN)/python -m pytest
