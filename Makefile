@@ -29,8 +29,10 @@ demo: $(READY)
 	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes
 	$(FARM) regressions --track planted; test $$? = 1
 
+# The tests start hundreds of processes, and much of their time goes on waiting for them.
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m compileall -q farm
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

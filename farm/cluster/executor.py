@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -65,6 +66,7 @@ class Executor:
 
         keep_freed_memory()
         OPERATORS.names()
+        gc.freeze()  # Or the collector would walk all of torch's objects every few hundred cases.
 
     def pin(self, cores: Sequence[int] | None) -> None:
         """To these cores, with a thread for each. None: one thread, on any core."""

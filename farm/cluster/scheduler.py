@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from farm.cluster.sharding import Need, Shard, pack
+from farm.cluster.sharding import LONG_S, Need, Shard, pack
 from farm.cluster.tasks import Task
 from farm.socs import Soc
 
@@ -39,7 +39,7 @@ _Queue = list[tuple[float, int, Shard]]
 
 
 class Scheduler:
-    """Idle devices pull shards, by phase and then longest first."""
+    """Idle devices pull shards, the long ones first and then the rest by phase."""
 
     def __init__(self, device_kind: str) -> None:
         self._kind = device_kind
@@ -94,12 +94,13 @@ class Scheduler:
         def urgency(need: Need) -> tuple[int, bool, bool, float]:
             # Another target may need another environment, and so another executor.
             switches = need.target != self._last_target.get(slot.id, need.target)
-            return (
-                need.phase,
-                need.prefer != slot.id,
-                switches,
-                self._queues[need.prefer][need][0][0],
-            )
+            seconds = self._queues[need.prefer][need][0][2].seconds
+            phase = need.phase
+            if seconds >= LONG_S:
+                # Started late, it would end last. One that takes several devices has them while
+                # they are still idle together.
+                phase = -2 if self._is_crewed(slot, need) else -1
+            return phase, need.prefer != slot.id, switches, -seconds
 
         needs = [need for owner in owners for need in self._queues.get(owner, ())]
         need = min(
@@ -142,12 +143,14 @@ class Scheduler:
     def _peers(self, slot: Slot, need: Need) -> list[Slot]:
         return [peer for peer in self._by_node[slot.node] if self._serves(peer, need)]
 
+    def _is_crewed(self, slot: Slot, need: Need) -> bool:
+        """A host's cores share caches and memory, so timing on one takes them all."""
+        return need.ranks > 1 or (need.perf and slot.kind == HOST)
+
     def _crew(self, slot: Slot, need: Need) -> tuple[Slot, ...] | None:
-        # A host's cores share caches and memory, so timing on one takes them all.
-        whole_node = need.perf and slot.kind == HOST
-        if need.ranks == 1 and not whole_node:
+        if not self._is_crewed(slot, need):
             return (slot,)
         peers = self._peers(slot, need)
         idle = [slot, *(peer for peer in peers if peer.id in self._idle and peer != slot)]
-        size = len(peers) if whole_node else need.ranks
+        size = len(peers) if need.perf and slot.kind == HOST else need.ranks
         return tuple(idle[:size]) if len(idle) >= size else None

@@ -12,9 +12,10 @@ from farm.socs import Soc
 FUNC_SHARD_S = 0.25
 """Long enough to hide a call to Ray, and short enough to leave no device waiting at the end."""
 
-_FRESH_SHARD_S = (15.0, 60.0)
-"""Least and most for a shard that must pay for starting its own executors."""
+LONG_S = 15.0
+"""Beside a shard of this length, starting an executor costs little."""
 
+_LONGEST_S = 60.0
 _MOST_TASKS = 1000
 
 
@@ -62,7 +63,7 @@ def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
         if need.alone:
             capacity = 0.0
         elif need.perf or need.ranks > 1:
-            capacity = min(max(share, _FRESH_SHARD_S[0]), _FRESH_SHARD_S[1])
+            capacity = min(max(share, LONG_S), _LONGEST_S)
         else:
             capacity = min(share, FUNC_SHARD_S)
         yield from _filled(need, group, capacity)

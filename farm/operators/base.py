@@ -27,7 +27,7 @@ class Params(BaseModel):
 
     model_config = ConfigDict(alias_generator=to_camel, frozen=True, strict=True)
 
-    rsv: list[Literal[0]] = []
+    rsv: Sequence[Literal[0]] = ()
 
     @field_validator("*", mode="before")
     @classmethod

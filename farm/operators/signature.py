@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from farm.cases.specs import DType, Format
@@ -27,8 +27,7 @@ def optional(dtype: DType) -> Slot:
     return Slot(dtype, optional=True)
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...] = ()
 
@@ -41,5 +40,6 @@ def takes(*inputs: DType | Slot) -> Signature:
     return Signature(_slots(inputs))
 
 
+@cache
 def _slots(items: tuple[DType | Slot, ...]) -> tuple[Slot, ...]:
     return tuple(item if isinstance(item, Slot) else Slot(item) for item in items)

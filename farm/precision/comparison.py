@@ -11,7 +11,6 @@ from functools import cache
 from typing import ClassVar, NamedTuple
 
 import en_dtypes  # noqa: F401  Teaches NumPy the name hifloat8.
-import ml_dtypes
 import numpy as np
 
 BLOCK = 1 << 16
@@ -215,6 +214,8 @@ def _filled(value: float, dtype: np.dtype) -> np.ndarray:
 
 def spacing(value: float, dtype: str) -> float:
     """From a magnitude to the dtype's next number; at its largest, to the one before."""
+    import ml_dtypes  # Half a second, which a sweep without failures need not spend.
+
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     rounded = float(np.array(value).astype(dtype))
     if not math.isfinite(rounded):

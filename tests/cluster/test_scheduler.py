@@ -32,6 +32,13 @@ def test_the_longest_shard_goes_first():
     assert [assignment.shard.seconds for assignment in scheduler.assign()] == [9]
 
 
+def test_a_perf_shard_waits_for_func_shards_unless_it_is_long():
+    for seconds, first in ((5, FUNC), (500, PERF)):
+        scheduler = scheduler_of(("a", B))
+        scheduler.submit([Task(FUNC, B, 1), Task(PERF, B, seconds)])
+        assert scheduler.assign()[0].shard.tasks[0].case is first
+
+
 def test_a_gang_waits_for_devices_of_one_node():
     scheduler = scheduler_of(("a", B), ("a", B), ("b", B))
     scheduler.submit([Task(FUNC, B, 5), Task(PAIR, B, 1)])
