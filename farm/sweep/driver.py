@@ -93,6 +93,7 @@ class Driver:
             recorder.enter(case, target)
         for case, target in done.follow_ups:
             recorder.follow_up(case, target)
+        self._prepared.cases.clear()  # Each is now freed once it has its result.
         writer.save_run()
         stored = f", {len(done.results)} of them already stored" if done.results else ""
         log.info("Run %s on %s. Rows: %d%s", run.run_id, run.device, run.planned, stored)
