@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar, NamedTuple
 
-import en_dtypes  # noqa: F401  Teaches NumPy the name hifloat8.
 import numpy as np
 
 BLOCK = 1 << 16
@@ -201,7 +200,7 @@ class CodesApart(Elementwise):
         return apart
 
     def _place(self, values: np.ndarray) -> np.ndarray:
-        return values.astype(self.dtype).view(np.int8).astype(np.float32)
+        return values.astype(numpy_dtype(self.dtype)).view(np.int8).astype(np.float32)
 
     def _limit_text(self) -> str:
         return "codes at most 1 apart"
@@ -212,12 +211,20 @@ def _filled(value: float, dtype: np.dtype) -> np.ndarray:
     return np.full(BLOCK, value, dtype)
 
 
+def numpy_dtype(name: str) -> np.dtype:
+    """These two teach NumPy bf16 and the float8s. Most sweeps need not spend the half second."""
+    import en_dtypes  # noqa: F401
+    import ml_dtypes  # noqa: F401
+
+    return np.dtype(name)
+
+
 def spacing(value: float, dtype: str) -> float:
     """From a magnitude to the dtype's next number; at its largest, to the one before."""
-    import ml_dtypes  # Half a second, which a sweep without failures need not spend.
+    import ml_dtypes
 
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    rounded = float(np.array(value).astype(dtype))
+    rounded = float(np.array(value).astype(numpy_dtype(dtype)))
     if not math.isfinite(rounded):
         return 0.0
     return math.ldexp(float(info.eps), math.frexp(max(rounded, float(info.tiny)))[1] - 1)

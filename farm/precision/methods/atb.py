@@ -14,6 +14,7 @@ from farm.precision.comparison import (
     Exact,
     Tally,
     number,
+    numpy_dtype,
 )
 from farm.precision.methods import Method, Output, method
 from farm.precision.rule import PrecisionType as Type
@@ -92,7 +93,7 @@ class _UlpsApart(CodesApart):
 
 @cache
 def _every_value(dtype: str) -> np.ndarray:
-    return np.unique(np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32))
+    return np.unique(np.arange(256, dtype=np.uint8).view(numpy_dtype(dtype)).astype(np.float32))
 
 
 class _CubeVectorFusion(Comparison):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from farm.errors import FarmError
-from farm.precision.comparison import Block, Comparison, Criterion, Tally, number
+from farm.precision.comparison import Block, Comparison, Criterion, Tally, number, numpy_dtype
 from farm.precision.methods import Output, method
 from farm.precision.methods.ttk import Switched
 from farm.precision.totals import Totals
@@ -74,7 +74,7 @@ class _AgainstThirdParty(Comparison):
         self._theirs.add(theirs[large], expected[large])
         self._our_small += int(np.sum(ours[small] > self._atol))
         self._their_small += int(np.sum(theirs[small] > self._atol))
-        rounded = expected[~witnessed].astype(self._dtype).astype(expected.dtype)
+        rounded = expected[~witnessed].astype(numpy_dtype(self._dtype)).astype(expected.dtype)
         self._unwitnessed += int(np.sum(block.actual[~witnessed] != rounded))
         return super().excess(block)
 
