@@ -42,9 +42,11 @@ async def from_holder(call: Any) -> Any:
 
 
 async def _result(call: Any) -> Any:
+    answer = asyncio.wrap_future(call.future())
+    answer.add_done_callback(asyncio.Future.exception)  # Or an error that nobody awaits is logged.
     try:
         # Shielded, because Ray complains if it completes a future that has been cancelled.
-        return await asyncio.shield(asyncio.wrap_future(call.future()))
+        return await asyncio.shield(answer)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, FarmError | Unsound):
             raise error.cause from None

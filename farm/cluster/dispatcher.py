@@ -92,10 +92,12 @@ class Dispatcher:
                     stalled_since, patience = time.monotonic(), random.uniform(5, 15)
             elif stalled_s > 2 * _REFRESH_S + (self._job.node_wait_s if self._job.address else 0):
                 needs = {
-                    f"{need.ranks} devices of one node" if need.ranks > 1 else "device": need.target
+                    f"node with {need.ranks} devices" if need.ranks > 1 else "device": need.target
                     for need in waiting
                 }
-                return "; ".join(f"no {what} left for {target}" for what, target in needs.items())
+                return "; ".join(
+                    f"there is no {what} left for {target}" for what, target in needs.items()
+                )
             await self._next_change()
 
     async def halt(self) -> None:

@@ -114,6 +114,8 @@ def joined(address: str) -> Iterator[None]:
 def _connected(address: str, **options: Any) -> Iterator[None]:
     import ray
 
+    from farm.cluster.head_watch import watching
+
     # Whatever its settings, Ray prints each death of an actor, and on stdout.
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
         try:
@@ -129,7 +131,8 @@ def _connected(address: str, **options: Any) -> Iterator[None]:
             action = "start Ray" if address == "local" else f"join the Ray cluster at {address}"
             raise FarmError(f"cannot {action}: {describe(error)}") from error
         try:
-            yield
+            with watching():
+                yield
         finally:
             ray.shutdown()
 

@@ -1,11 +1,15 @@
 """Sweeps that join a real cluster whose nodes have doubles of Ascend cards."""
 
 import json
+import shutil
 import socket
+from pathlib import Path
 
 import pytest
+import torch
 
 from farm.store.layout import Store
+from farm.tensors import atb_dump
 from tests.support import ascend
 from tests.support.cluster import local_cluster
 from tests.support.command import invoke, spawn
@@ -64,6 +68,18 @@ def test_info_lists_the_cards_of_each_node(cluster):
     done = spawn("info", "--address", cluster.address, "--format", "json", env=cluster.env)
     cards = {card["device_id"]: card["soc"] for card in json.loads(done.stdout)}
     assert cards == {"a:npu:2": "Ascend910B", "a:npu:5": "Ascend910B"}
+
+
+def test_plugins_and_tensor_files_reach_a_node_that_lacks_them(cluster, tmp_path):
+    here = Path("/proc/self/cwd")  # Another folder to every process.
+    shutil.copy(FAULTY[1], tmp_path / "plugin.py")
+    for name, value in (("x.bin", 1), ("sum.bin", 2)):
+        (tmp_path / name).write_bytes(atb_dump.dumps(torch.full((16, 64), value).half()))
+    files = {"InTensorFile": "x.bin;x.bin", "OutTensorFile": "sum.bin"}
+    write_rows(tmp_path / "rows.csv", [faulty_row("add", cells=files)])
+    run = ["run", here / "rows.csv", "--plugin", here / "plugin.py", "--provider", "faulty"]
+    done = spawn(*run, "--address", cluster.address, "--workers", 1, env=cluster.env, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_two_sweeps_share_a_cluster_and_a_store(run, tmp_path):

@@ -57,7 +57,7 @@ def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
         driver = begin()
         driver.send_signal(stop)
         output = driver.communicate(timeout=60)[0]
-        assert driver.returncode == status, output
+        assert (driver.returncode, "Traceback" in output) == (status, False), output
         assert Store(tmp_path).find().state == "incomplete"
         check_and_note()
         arguments = ["run", "--resume", "latest"]
