@@ -86,7 +86,8 @@ def _sample(
     take_round: Callable[[], list[float]], settings: TimingSettings
 ) -> tuple[list[list[float]], bool]:
     """The rounds in which this thread kept its core. With too few of those, all and True."""
-    rounds, clean = [], []
+    rounds: list[list[float]] = []
+    clean: list[list[float]] = []
     deadline = time.perf_counter() + settings.budget_s
     while len(clean) < _MOST_SAMPLES and (
         len(rounds) < _FEWEST_SAMPLES or time.perf_counter() < deadline
