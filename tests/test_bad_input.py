@@ -1,11 +1,12 @@
 """Every command that takes a file or a store refuses a bad one with a message."""
 
+import os
 import random
 
 import pytest
 
 from farm import limits
-from tests.support.command import invoke
+from tests.support.command import invoke, spawn
 from tests.support.rows import add_row, write_rows
 
 
@@ -67,6 +68,18 @@ def test_a_bad_plugin_is_named(tmp_path, spoiler):
 def test_a_bad_flag_is_refused_before_anything_starts(tmp_path, flags):
     assert invoke("run", "rows.csv", *flags.split()).exit_code == 2
     assert not (tmp_path / "results").exists()
+
+
+def test_names_are_printed_in_an_ascii_locale_too(tmp_path):
+    write_rows(tmp_path / "rows.csv", [add_row("加法")])
+    done = spawn("list", "rows.csv", "--format", "csv", env={"PYTHONIOENCODING": "ascii"})
+    assert "加法" in done.stdout
+
+
+def test_a_file_whose_name_is_in_gbk_is_refused(tmp_path):
+    (tmp_path / "rows.csv").rename(tmp_path / os.fsdecode("用例.csv".encode("gbk")))
+    done = spawn("run", ".")
+    assert (done.returncode, "not UTF-8" in done.stderr) == (2, True)
 
 
 def test_a_selection_that_leaves_no_row_tests_nothing():

@@ -1,6 +1,7 @@
 """From the paths that a user names to their cases."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,6 +63,8 @@ def _find(paths: Iterable[Path]) -> dict[Path, bool]:
         if not path.exists():
             raise FarmError(f"{path}: no such file or folder")
         for file in sorted(_walk(path)) if path.is_dir() else [path]:
+            if re.search("[\ud800-\udfff]", str(file.resolve())):
+                raise FarmError(f"{file}: results cannot name a path that is not UTF-8; rename it")
             found.setdefault(file.resolve(), (file, file == path))
     return dict(found.values())
 

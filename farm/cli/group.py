@@ -1,6 +1,8 @@
 """The command group, and the exit statuses."""
 
+import io
 import logging
+import sys
 from enum import IntEnum
 from typing import Any
 
@@ -58,6 +60,8 @@ def main(verbose: bool) -> None:
       farm report                  show the latest sweep
       farm regressions             list what is open
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Under cron, the locale may be ASCII.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("farm")
     log.handlers = [_Stderr()]
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
