@@ -12,8 +12,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-BLOCK = 1 << 16
-"""Elements compared at a time, few enough that a block's temporaries stay in the cache."""
+BLOCK = 1 << 17
+"""Elements compared at a time: few enough to stay in the cache, enough to outweigh the calls."""
 
 _LARGEST_RATIO = 1e30
 
