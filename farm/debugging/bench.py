@@ -74,6 +74,7 @@ class ChildProcess:
 
     def run(self, case: Case, settings: Settings) -> Outcome:
         process, pipe = self._child or self._start()
+        assert process.pid
         self._log.write_bytes(b"")
         try:
             pipe.send((case, settings))
@@ -81,7 +82,7 @@ class ChildProcess:
             if pipe.poll(limit):
                 outcome = _received(pipe)
             else:
-                os.kill(process.pid or 0, _STACK_SIGNAL)
+                os.kill(process.pid, _STACK_SIGNAL)
                 process.join(2)
                 outcome = Outcome(Status.TIMEOUT, f"no result within {limit:g} s", poisoned=True)
         except (EOFError, ConnectionError):
@@ -114,8 +115,9 @@ class ChildProcess:
     def _stop(self) -> None:
         if self._child:
             process, pipe = self._child
+            assert process.pid
             with suppress(ProcessLookupError):
-                os.killpg(process.pid or 0, signal.SIGKILL)
+                os.killpg(process.pid, signal.SIGKILL)
             process.kill()
             process.join()
             pipe.close()

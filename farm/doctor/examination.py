@@ -85,7 +85,8 @@ class _Child:
 
     def _next(self, timeout_s: float) -> Finding | None:
         if not self._pipe.poll(timeout_s):
-            os.kill(self._process.pid or 0, signal.SIGABRT)  # Which prints its stack.
+            assert self._process.pid
+            os.kill(self._process.pid, signal.SIGABRT)  # Which prints its stack.
             self._process.join(2)
             raise TimeoutError(f"no answer in {timeout_s:g} s")
         finding: Finding | None = self._pipe.recv()
