@@ -57,7 +57,9 @@ def _run_row(cells, plugins, settings):
     from tests.support.rows import to_case
 
     context = open_context("npu", Settings(**settings), Soc.ASCEND_910B, plugins)
-    return run_case(to_case(cells), context)
+    # Whether a timing is disturbed is then up to the double, and not to this machine's load.
+    with patch("farm.execution.timing._preemptions", return_value=0):
+        return run_case(to_case(cells), context)
 
 
 def _atb_versions(home):
