@@ -39,6 +39,7 @@ class Identity:
     chip: str
     build: dict[str, str]
     oom_kills: int
+    overlooked_providers: list[str]
 
 
 class Executor:
@@ -96,12 +97,13 @@ class Executor:
 
     def configure(self, settings: Settings, soc: Soc, plugins: Sequence[str]) -> Identity:
         from farm.execution.opening import build_of, configure
+        from farm.providers.plugins import overlooked
 
         self._context: Context = configure(self._device, settings, soc, [*map(Path, plugins)])
         self._context.locate = lambda file: Path(self._paths[file.digest])
         self._context.scratch = self._desk.path.parent
-        build = build_of(self._context)
-        return Identity(os.getpid(), self._device.soc, self._device.chip, build, oom_kills())
+        soc_name, chip, build = self._device.soc, self._device.chip, build_of(self._context)
+        return Identity(os.getpid(), soc_name, chip, build, oom_kills(), overlooked(settings))
 
     def join(self, rank: int, ranks: int, meeting_point: Path) -> None:
         """Forms the gang's process group. ATB's library makes its own communicator."""

@@ -15,6 +15,7 @@ from farm.devices.base import Device
 from farm.errors import FarmError, Unsupported
 from farm.providers.base import PROVIDERS
 from farm.providers.checked import Checked, CheckedProvider, Kernel
+from farm.settings import Settings
 
 Function = Callable[[list[Tensor], dict[str, Any]], list[Tensor]]
 F = TypeVar("F", bound=Function)
@@ -51,6 +52,13 @@ def reference(op: str) -> Callable[[F], F]:
 def implementations(provider: str) -> Mapping[str, Function] | None:
     """A plugin provider's functions by operator; None for a built-in provider."""
     return _IMPLEMENTATIONS.get(provider)
+
+
+def overlooked(settings: Settings) -> list[str]:
+    """The plugins' providers that have no part in a sweep of a built-in one."""
+    if settings.provider in _IMPLEMENTATIONS:
+        return []
+    return sorted(_IMPLEMENTATIONS.keys() - {settings.baseline, settings.third_party})
 
 
 def evaluate(

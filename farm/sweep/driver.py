@@ -50,6 +50,7 @@ class Driver:
             if not opening.done():
                 raise Incomplete(f"the sweep had not begun when {stop.result()}")
             opening.result()
+            self._warn_of_overlooked_providers()
             await self._write_run(stop)
         finally:
             await cancel_all([opening])
@@ -57,6 +58,14 @@ class Driver:
 
     def _kinds(self) -> set[str]:
         return {HOST if case.on_host else self._offer.kind for case in self._prepared.cases}
+
+    def _warn_of_overlooked_providers(self) -> None:
+        """Without `--provider`, a sweep would pass having never called the user's kernel."""
+        stations = self._dispatcher.pool.stations.values()
+        identities = filter(None, (station.identity for station in stations))
+        for name in sorted({name for each in identities for name in each.overlooked_providers}):
+            message = "this sweep tests %s and not the plugin's %s; for that, add --provider %s"
+            log.warning(message, self._run.provider, name, name)
 
     async def _write_run(self, stop: asyncio.Future[str]) -> None:
         resumed = self._store.folder(self._run.run_id).record.exists()

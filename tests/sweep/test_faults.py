@@ -64,3 +64,10 @@ def test_the_stack_and_the_last_output_are_kept(sweep):
 def test_a_death_that_leaves_no_trace_is_blamed_only_when_it_repeats(sweep):
     kills = [row for row in attempts(sweep[1]) if row["case_name"] == "kill"]
     assert [(row["purpose"], row["final"]) for row in kills] == [("first", False), ("rerun", True)]
+
+
+def test_a_plugin_whose_provider_is_not_under_test_is_pointed_out(sweep, tmp_path):
+    rows = write_rows(tmp_path / "rows.csv", [faulty_row("wrong", fault="wrong")])
+    done = spawn("run", rows, *FAULTY[:2], "--workers", 1, "--results", tmp_path)
+    assert done.stderr.count("add --provider faulty") == 1
+    assert "add --provider" not in sweep[0].stderr
