@@ -35,7 +35,7 @@ class Pair:
         # Torch can neither copy nor index `bits8`.
         self._tensors = [t.view(torch.uint8) if t.dtype == HIFLOAT8 else t for t in tensors]
 
-    def blocks(self, size: int = BLOCK) -> Iterator[Block]:
+    def blocks(self, size: int) -> Iterator[Block]:
         """In row-major order, with NaN and Inf still in them."""
         return map(self._block, slabs(self._tensors, size))
 

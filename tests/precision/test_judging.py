@@ -6,7 +6,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.precision.comparison import BLOCK
 from farm.precision.judging import judge
 from farm.precision.rule import Rule
 from tests.support.verdicts import verdict
@@ -87,7 +86,7 @@ def test_details_are_strict_json():
 
 @pytest.mark.parametrize("factor", [1, 2])
 def test_temporaries_are_bounded_by_blocks(factor):
-    expected = torch.rand(64 * BLOCK)
+    expected = torch.rand(1 << 22)
     actual = expected * factor
     tracemalloc.start()
     judged([actual], [expected])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from farm.precision.comparison import Block, Tally
+from farm.precision.comparison import BLOCK, Block, Tally
 from farm.precision.pairs import Pair, is_integer
 from farm.precision.scanning import specials
 from farm.tensors.dtypes import HIFLOAT8
@@ -126,7 +126,7 @@ class Survey:
         self.wrong = self.nonzero = self.nans = self.infs = 0
         """`nans` and `infs` count those that the reference does not have."""
         kept, rate, start = np.empty(0, np.int64), 1.0, 0
-        for raw in self.pair.blocks():
+        for raw in self.pair.blocks(BLOCK // 2):  # It needs more temporaries than a scan does.
             self.nonzero += int(np.count_nonzero(raw.actual != 0))
             if np.isfinite(raw.error.max()):
                 wrong = self._beyond_rounding(raw)
