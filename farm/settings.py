@@ -52,3 +52,8 @@ class Settings(Section):
     ttk_checkout: Path | None = None
     allow_packages: tuple[str, ...] = ()
     """Packages besides torch and torch_npu that a TTK row's `api_name` may come from."""
+
+    @property
+    def providers(self) -> list[str]:
+        """Every provider that has a part in the sweep."""
+        return [name for name in (self.provider, self.baseline, self.third_party) if name]

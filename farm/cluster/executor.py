@@ -111,8 +111,7 @@ class Executor:
 
         self._context.rank = rank
         settings = self._context.settings
-        names = filter(None, (settings.provider, settings.baseline, settings.third_party))
-        if all(self._context.provider(name).native for name in names):
+        if all(self._context.provider(name).native for name in settings.providers):
             return
         for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
             os.environ.setdefault(variable, "lo")  # A gang never spans nodes.

@@ -35,7 +35,7 @@ def configure(
     """Imports the plugins, and raises FarmError for a setting that cannot be met."""
     context = Context(device, settings, soc, tuple(map(_import_plugin, plugin_paths)))
     methods.check(settings.compare, settings.tolerance, settings.third_party is not None)
-    for name in filter(None, (settings.provider, settings.baseline, settings.third_party)):
+    for name in settings.providers:
         context.provider(name)
     checkout.of(context)
     return context

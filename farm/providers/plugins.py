@@ -58,7 +58,7 @@ def overlooked(settings: Settings) -> list[str]:
     """The plugins' providers that have no part in a sweep of a built-in one."""
     if settings.provider in _IMPLEMENTATIONS:
         return []
-    return sorted(_IMPLEMENTATIONS.keys() - {settings.baseline, settings.third_party})
+    return sorted(_IMPLEMENTATIONS.keys() - set(settings.providers))
 
 
 def evaluate(
