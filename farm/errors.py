@@ -1,4 +1,6 @@
-"""The exceptions that cross package borders."""
+"""The exceptions that cross package borders, and words for what went wrong."""
+
+import signal
 
 
 class FarmError(Exception):
@@ -30,3 +32,8 @@ class TooLarge(Exception):
 def describe(error: BaseException) -> str:
     """An exception on one line, fit for a result's reason."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended. A negative code is a signal's."""
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"

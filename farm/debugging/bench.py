@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Protocol
 
 from farm.cases.model import Case
-from farm.errors import FarmError, describe
+from farm.errors import FarmError, describe, describe_exit
 from farm.execution.opening import open_context
 from farm.execution.runner import run_case
 from farm.operators.base import OPERATORS
@@ -138,8 +138,7 @@ def _received(pipe: Connection) -> Outcome:
 
 def _end_of(process: BaseProcess) -> str:
     process.join(5)
-    code = process.exitcode or 0
-    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    return describe_exit(process.exitcode or 0)
 
 
 def _serve(setup: Setup, pipe: Connection, log: Path) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from farm.devices.base import Card
 from farm.devices.npu import Npu
 from farm.doctor.finding import Finding, Verdict
-from farm.errors import FarmError, Unsupported, describe
+from farm.errors import FarmError, Unsupported, describe, describe_exit
 
 _LOG_CHARACTERS = 8000
 _START_S = 120
@@ -94,9 +94,7 @@ class _Child:
 
     def _ending(self) -> str:
         self._process.join(10)
-        code = self._process.exitcode or 0
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-        return f"the process {how}"
+        return f"the process {describe_exit(self._process.exitcode or 0)}"
 
     def _printed(self) -> str:
         with self._log.open("r+", errors="replace") as file:
