@@ -8,14 +8,14 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from farm.errors import FarmError
+from farm.versions import __version__
 
 if TYPE_CHECKING:
     from farm.api import query, run
     from farm.precision.plugins import comparison
     from farm.providers.plugins import implementation, reference
 
-__version__ = "0.1.0"
-__all__ = ["FarmError", "comparison", "implementation", "query", "reference", "run"]
+__all__ = ["FarmError", "__version__", "comparison", "implementation", "query", "reference", "run"]
 
 # Where torch_npu is installed but CANN is not set up, autoloading it breaks `import torch`.
 os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")

@@ -36,4 +36,7 @@ def describe(error: BaseException) -> str:
 
 def describe_exit(code: int) -> str:
     """How a process ended. A negative code is a signal's."""
-    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    if code >= 0:
+        return f"exited with status {code}"
+    names = {number.value: number.name for number in signal.Signals}  # Real-time ones have none.
+    return f"was killed by {names.get(-code, f'signal {-code}')}"

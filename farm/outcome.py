@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,15 @@ BLAMED = frozenset({Status.FAILED, Status.OOM, Status.TIMEOUT, Status.CRASHED})
 
 TESTED = BLAMED | {Status.PASSED}
 """The denominator of a pass rate."""
+
+OVER_MAX_ELEMENTS = "(--max-elements)"
+"""Ends the reason of a row that the job itself asked to skip for its size."""
+
+
+def tally(counts: Mapping[Status, int]) -> str:
+    """Words counts of statuses, as in `95 passed, 5 failed`."""
+    order = sorted(counts, key=lambda status: (status is not Status.PASSED, -counts[status]))
+    return ", ".join(f"{counts[status]} {status}" for status in order)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +93,8 @@ class Outcome:
     """Where the expected values came from, with that source's version."""
     timing: Timing | None = None
     cycles: int | None = None
+    measures: dict[str, float] = field(default_factory=dict)
+    """The values of measures that have no stored column of their own."""
     duration_s: float | None = None
     log: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
@@ -93,3 +105,17 @@ class Outcome:
     """Cases that this one revealed or made possible, as a build does its tests."""
     poisoned: bool = False
     """The process must run nothing more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where an attempt ran, or would have."""
+
+    soc: str
+    target_soc: str
+    device: str
+    chip: str | None = None
+    node: str | None = None
+    device_id: str | None = None
+    executor: str | None = None
+    pid: int | None = None

@@ -1,21 +1,28 @@
-"""Named things that register themselves: operators, providers, devices, comparison methods."""
+"""Named things that register themselves: formats, operators, providers, devices and so on."""
 
 import difflib
 import importlib
 import pkgutil
+from functools import cache
+from importlib import metadata
 from typing import Generic, TypeVar
 
-from farm.errors import FarmError
+from farm.errors import FarmError, describe
 
 T = TypeVar("T")
 
+EXTENSIONS = "npu_farm.extensions"
+"""The group of entry points whose modules add entries from outside the farm."""
+
 
 class Registry(Generic[T]):
-    """Filled by importing every module of `package`, so a new entry needs no edit elsewhere."""
+    """It is filled by importing the modules of `package`, and the installed extensions."""
 
-    def __init__(self, noun: str, package: str) -> None:
+    def __init__(self, noun: str, package: str | None, *, packages_only: bool = False) -> None:
         self._noun = noun
-        self._unloaded = [package]
+        self._package = package
+        self._packages_only = packages_only
+        self._is_loaded = False
         self._entries: dict[str, T] = {}
 
     def add(self, name: str, entry: T) -> None:
@@ -27,6 +34,10 @@ class Registry(Generic[T]):
     def names(self) -> list[str]:
         return sorted(self._loaded())
 
+    def values(self) -> list[T]:
+        """Returns the entries in the order of their names."""
+        return [self._entries[name] for name in self.names()]
+
     def __getitem__(self, name: str) -> T:
         entry = self.find(name)
         if entry is None:
@@ -34,11 +45,25 @@ class Registry(Generic[T]):
         return entry
 
     def _loaded(self) -> dict[str, T]:
-        while self._unloaded:
-            package = importlib.import_module(self._unloaded.pop())
-            for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-                importlib.import_module(module.name)
+        if not self._is_loaded:
+            self._is_loaded = True
+            if self._package:
+                folders = importlib.import_module(self._package).__path__
+                for module in pkgutil.iter_modules(folders, f"{self._package}."):
+                    if module.ispkg or not self._packages_only:
+                        importlib.import_module(module.name)
+            _import_extensions()
         return self._entries
+
+
+@cache
+def _import_extensions() -> None:
+    for extension in metadata.entry_points(group=EXTENSIONS):
+        try:
+            importlib.import_module(extension.module)
+        except Exception as error:
+            problem = f"the extension {extension.name} failed to load: {describe(error)}"
+            raise FarmError(problem) from error
 
 
 def unknown(noun: str, name: str, known: list[str]) -> FarmError:

@@ -1,9 +1,32 @@
 """How cases are run and judged: the part of a job that executors need."""
 
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+_Options = TypeVar("_Options", bound="FormatOptions")
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a setting affects. A setting without one changes what a result means."""
+
+    may_change_on_resume: bool = False
+    replay_flag: str | None = None
+    """The flag that `farm run` needs, to give a row the same bits and the same verdict."""
+    error_basis: str | None = None
+    """How its value is worded in `error_basis`. Errors compare only where that is equal."""
+
+
+RESUMABLE = Effect(may_change_on_resume=True)
+
+
+def effects(model: type[BaseModel]) -> Iterator[tuple[str, Effect]]:
+    """Returns each setting's name and its effect."""
+    for name, field in model.model_fields.items():
+        yield name, next((each for each in field.metadata if isinstance(each, Effect)), Effect())
 
 
 class Section(BaseModel):
@@ -29,31 +52,51 @@ class DumpSettings(Section):
 
 
 class Settings(Section):
-    provider: str = "torch"
+    model_config = ConfigDict(extra="allow")  # The further fields are the formats' options.
+
+    provider: Annotated[str, Effect(replay_flag="--provider")] = "torch"
     baseline: str | None = None
-    seed: NonNegativeInt = Field(default=0, lt=1 << 63)
-    timeout: PositiveFloat = 600
+    seed: Annotated[
+        NonNegativeInt, Field(lt=1 << 63), Effect(replay_flag="--seed", error_basis="seed {}")
+    ] = 0
+    input_dist: Annotated[
+        Literal["uniform", "normal"], Effect(replay_flag="--input-dist", error_basis="{}")
+    ] = "uniform"
+    ignore_tensor_files: bool = False
+    perf: bool = False
+    """Time the rows of formats that do not say whether a row is func or perf."""
+    timeout: Annotated[
+        PositiveFloat, Effect(may_change_on_resume=True, replay_flag="--timeout")
+    ] = 600
     """Seconds for one case."""
-    repeats: PositiveInt = 1
+    repeats: Annotated[PositiveInt, Effect(replay_flag="--repeats")] = 1
     """Executions of each func case. Every one must pass."""
-    compare: str | None = None
-    """None: each case format's own default."""
-    tolerance: dict[str, float | str] = {}
+    compare: Annotated[str | None, Effect(replay_flag="--compare")] = None
+    """None means each format's own default."""
+    tolerance: Annotated[dict[str, float | str], Effect(replay_flag="--tolerance")] = {}
     """Options of the comparison method."""
-    third_party: str | None = None
+    third_party: Annotated[str | None, Effect(replay_flag="--third-party")] = None
     """The provider whose error `cross_check` and CV_FUSION measure ours against."""
-    input_dist: Literal["uniform", "normal"] = "uniform"
-    golden_mode: Literal["Enable", "Disable", "Promote"] = "Enable"
+    golden_mode: Annotated[
+        Literal["Enable", "Disable", "Promote"], Effect(replay_flag="--golden-mode")
+    ] = "Enable"
+    allow_packages: Annotated[tuple[str, ...], Effect(replay_flag="--allow-package")] = ()
+    """Packages besides torch and torch_npu whose functions a case may name."""
     timing: TimingSettings = TimingSettings()
-    dump: DumpSettings = DumpSettings()
-    single_log: bool = False
-    """Keep what every case printed, and not only that of the ones that did not pass."""
-    atb_checkout: Path | None = None
-    ttk_checkout: Path | None = None
-    allow_packages: tuple[str, ...] = ()
-    """Packages besides torch and torch_npu that a TTK row's `api_name` may come from."""
+    dump: Annotated[DumpSettings, RESUMABLE] = DumpSettings()
+    single_log: Annotated[bool, RESUMABLE] = False
+    """Keep what every case printed, and not only what the failures printed."""
 
     @property
     def providers(self) -> list[str]:
         """Every provider that has a part in the sweep."""
         return [name for name in (self.provider, self.baseline, self.third_party) if name]
+
+
+class FormatOptions(Section):
+    """Settings that one format adds at the top level of a job."""
+
+    @classmethod
+    def of(cls: type[_Options], settings: Settings) -> _Options:
+        given = (name for name in cls.model_fields if hasattr(settings, name))
+        return cls.model_construct(**{name: getattr(settings, name) for name in given})

@@ -1,8 +1,22 @@
 """The Ascend SoC families that case files name."""
 
+from typing import NamedTuple
+
 from farm.enums import StrEnum
 from farm.errors import FarmError
 from farm.registry import unknown
+
+
+class Capabilities(NamedTuple):
+    """What a SoC can do. There are no defaults, so a new SoC must state each."""
+
+    bfloat16: bool
+    nd_cube: bool
+    """Its matrix and attention operators take ND tensors. Older chips need the NZ format."""
+    lccl: bool
+    """ATB's own library for collectives runs on it."""
+    unstated: bool
+    """An ATB row with an empty SocVersion is meant for it."""
 
 
 class Soc(StrEnum):
@@ -11,6 +25,10 @@ class Soc(StrEnum):
     ASCEND_310P = "Ascend310P"
     ASCEND_910A = "Ascend910A"
     ASCEND_310B = "Ascend310B"
+
+    @property
+    def has(self) -> Capabilities:
+        return _CAPABILITIES[self]
 
     @classmethod
     def named(cls, name: str) -> "Soc":
@@ -33,6 +51,14 @@ class Soc(StrEnum):
 
 
 DEFAULT_SOC = Soc.ASCEND_910B
+
+_CAPABILITIES = {
+    Soc.ASCEND_910B: Capabilities(bfloat16=True, nd_cube=True, lccl=True, unstated=True),
+    Soc.ASCEND_950: Capabilities(bfloat16=True, nd_cube=True, lccl=False, unstated=True),
+    Soc.ASCEND_310P: Capabilities(bfloat16=False, nd_cube=False, lccl=False, unstated=True),
+    Soc.ASCEND_910A: Capabilities(bfloat16=False, nd_cube=False, lccl=True, unstated=False),
+    Soc.ASCEND_310B: Capabilities(bfloat16=False, nd_cube=False, lccl=True, unstated=False),
+}
 
 _CHIP_FRAGMENTS = {
     "ascend910b": Soc.ASCEND_910B,

@@ -4,7 +4,7 @@ import platform
 from contextlib import suppress
 from importlib import metadata
 
-from farm import __version__
+__version__ = "0.1.0"
 
 _LIBRARIES = ("ray", "torch", "torch-npu", "numpy", "pyarrow", "duckdb")
 

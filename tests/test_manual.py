@@ -12,7 +12,7 @@ import click
 import pytest
 
 from farm.cli import main
-from farm.job.model import Job
+from farm.job.model import job_model
 from tests.support.command import invoke, spawn
 
 ROOT = Path(__file__).parents[1]
@@ -85,4 +85,6 @@ def test_its_links_lead_somewhere(page):
 
 def test_the_reference_names_every_setting_and_command():
     text = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in (*Job.model_fields, *main.commands) if f"`{name}" not in text] == []
+    assert [
+        name for name in (*job_model().model_fields, *main.commands) if f"`{name}" not in text
+    ] == []

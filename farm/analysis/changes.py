@@ -4,12 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from farm.enums import StrEnum
+from farm.measures import MEASURES, Measure
 
 
 class ChangeKind(StrEnum):
     STATUS = "status"
     PRECISION = "precision"
     LATENCY = "latency"
+    """Of any measure of speed."""
+
+    @classmethod
+    def of(cls, measure: Measure | None) -> "ChangeKind":
+        return cls.STATUS if measure is None else cls.PRECISION if measure.is_error else cls.LATENCY
 
 
 class ChangeState(StrEnum):
@@ -40,7 +46,7 @@ class Change:
     after: float | str
     latest: float | str
     unit: str | None
-    """`us`, `cycles` or `error_ratio`. Statuses have none."""
+    """The unit of the measure that changed. A status has none."""
     evidence: str
     """`step`, `creep`, `flapping`, or `confirmed` by a second measurement in the same sweep."""
     group: str
@@ -54,6 +60,10 @@ class Change:
     @property
     def is_open(self) -> bool:
         return self.state is ChangeState.OPEN
+
+    @property
+    def measure(self) -> Measure | None:
+        return next((each for each in MEASURES.values() if each.unit == self.unit), None)
 
     def __str__(self) -> str:
         return movement(self.before, self.after, self.unit)

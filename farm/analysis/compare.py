@@ -10,25 +10,21 @@ from statistics import geometric_mean
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from farm.analysis import policy
-from farm.analysis.latest import COLUMNS, latest_by
+from farm.analysis.latest import WAS_TESTED
 from farm.analysis.naming import is_soc
+from farm.analysis.per_case import per_case
 from farm.errors import FarmError
-from farm.outcome import TESTED, Status
+from farm.outcome import Status
 from farm.socs import Soc
-from farm.store.layout import Store
-from farm.store.reading import read_each, read_results
-from farm.store.runs import Run
-from farm.store.schema import SCHEMA, Record
+from farm.store.schema import Record
 
-_TESTED = pc.field("status").isin([status.value for status in TESTED])
 _SUFFIX = re.compile(
     rf"[ _-]?(ascend)?({'|'.join(soc.removeprefix('Ascend') for soc in Soc)})$", re.IGNORECASE
 )
 
 
 @dataclass(frozen=True)
-class Pair:
+class CasePair:
     case_name: str
     right_case_name: str
     op: str
@@ -59,7 +55,7 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SocComparison:
     left: str
     right: str
     paired: int
@@ -70,33 +66,25 @@ class Comparison:
     geomean_speedup: float | None
     by_op: list[Mean]
     by_dtype: list[Mean]
-    one_sided: list[Pair]
+    one_sided: list[CasePair]
     """Passing on one side only."""
-    pairs: list[Pair]
+    pairs: list[CasePair]
 
 
-def recent_results(store: Store, runs: Sequence[Run], socs: Sequence[str]) -> pa.Table:
-    """What `compare` needs: each SoC's latest run, and the runs shortly before it."""
-    latest: dict[str, Run] = {}
-    tables = [SCHEMA.empty_table().select(COLUMNS)]
-    for run, outline in read_each(runs[::-1], lambda r: read_results(store, r, ["soc", "status"])):
-        held = outline.filter(_TESTED)["soc"].unique().to_pylist()
-        for soc in held:
-            latest.setdefault(soc, run)
-        recent = [s for s in held if latest[s].started_at - run.started_at <= policy.LAPSE_TIME]
-        if wanted := [soc for soc in recent if any(is_soc(soc, typed) for typed in socs)]:
-            for _, table in read_each([run], lambda run: read_results(store, run, COLUMNS)):
-                tables.append(table.filter(pc.field("soc").isin(wanted)))
-    if missing := [typed for typed in socs if not any(is_soc(soc, typed) for soc in latest)]:
-        others = ", ".join(sorted(latest)) or "none"
-        raise FarmError(f"nothing on this track ran on {missing[0]}; its SoCs are {others}")
-    return pa.concat_tables(tables)
+def soc_among(results: pa.Table, typed: str) -> str:
+    """Returns the SoC that a user means, among those on which something was tested."""
+    socs = sorted(results.filter(WAS_TESTED)["soc"].unique().to_pylist())
+    for soc in socs:
+        if is_soc(soc, typed):
+            return str(soc)
+    others = ", ".join(socs) or "none"
+    raise FarmError(f"nothing on this track ran on {typed} lately; its SoCs are {others}")
 
 
-def compare(results: pa.Table, left: str, right: str) -> Comparison:
-    """`results` has `COLUMNS`. A side is the hardware that ran, so a CPU stands in for no SoC."""
+def compare(results: pa.Table, left: str, right: str) -> SocComparison:
+    """Takes the latest results. A side is the hardware that ran, so a CPU stands in for no SoC."""
     lefts, rights = (
-        latest_by(results.filter(_TESTED & (pc.field("soc") == soc)), ["case_id", "provider"])
+        per_case(results.filter(WAS_TESTED & (pc.field("soc") == soc)), ["case_id", "provider"])
         for soc in (left, right)
     )
     pairs = [_pair(row, rights[case], "case_id") for case, row in lefts.items() if case in rights]
@@ -110,7 +98,7 @@ def compare(results: pa.Table, left: str, right: str) -> Comparison:
         else:
             ambiguous.append(ones[0]["case_name"])
     speedups = [pair.speedup for pair in pairs if pair.speedup]
-    return Comparison(
+    return SocComparison(
         left,
         right,
         paired=len(pairs),
@@ -138,12 +126,12 @@ def _namesakes(*sides: Sequence[Record]) -> Iterator[tuple[list[Record], list[Re
             yield ones, others
 
 
-def _pair(left: Record, right: Record, paired_by: str) -> Pair:
+def _pair(left: Record, right: Record, paired_by: str) -> CasePair:
     def alike(measure: str, method: str) -> bool:
         return None not in (left[measure], right[measure]) and left[method] == right[method]
 
     timed, measured = alike("latency_us", "timing_method"), alike("error_ratio", "error_basis")
-    return Pair(
+    return CasePair(
         case_name=left["case_name"],
         right_case_name=right["case_name"],
         op=left["op"],
@@ -163,7 +151,7 @@ def _pair(left: Record, right: Record, paired_by: str) -> Pair:
     )
 
 
-def _means(pairs: Sequence[Pair], by: str) -> list[Mean]:
+def _means(pairs: Sequence[CasePair], by: str) -> list[Mean]:
     groups = defaultdict(list)
     for pair in pairs:
         if pair.speedup and (name := getattr(pair, by)):

@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 
 from farm.analysis import policy
 from farm.analysis.detectors.exact import errors_differ
-from farm.analysis.latest import COLUMNS, latest_by
+from farm.analysis.per_case import case_columns, per_case
 from farm.enums import StrEnum
+from farm.measures import MEASURES, Measure
 from farm.outcome import NOT_RUN, Status
 from farm.store.layout import Store
 from farm.store.reading import read_results
@@ -46,54 +47,47 @@ class Difference:
     worse: bool
 
 
-_Moved = tuple[Move, str]
-"""With the column that shows it."""
-
-_UNITS = {"status": None, "error_ratio": "error_ratio", "latency_us": "us", "cycles": "cycles"}
-
-
 def diff(store: Store, first: Run, second: Run, threshold: float | None = None) -> list[Difference]:
     """`threshold` is the share by which a latency must move. By default its device sets it."""
     olds, news = (
-        latest_by(read_results(store, run, COLUMNS).filter(_RAN), _CASE) for run in (first, second)
+        per_case(read_results(store, run, case_columns()).filter(_RAN), _CASE)
+        for run in (first, second)
     )
     differences = []
     for case, row in (olds | news).items():
         old, new = olds.get(case, {}), news.get(case, {})
-        for move, column in _moves(old, new, threshold):
+        for move, measure in _moves(old, new, threshold):
+            column, unit = (measure.column, measure.unit) if measure else ("status", None)
             fields = {name: row[name] for name in ("case_name", "op", *_CASE)}
-            fields |= {"before": old.get(column), "after": new.get(column), "unit": _UNITS[column]}
+            fields |= {"before": old.get(column), "after": new.get(column), "unit": unit}
             worse = move is Move.SLOWER or (_is_worse(move, new) and not new["known_failure"])
             differences.append(Difference(move, **fields, worse=worse))
     return sorted(differences, key=lambda each: list(Move).index(each.change))
 
 
-def _moves(old: Record, new: Record, threshold: float | None) -> Iterator[_Moved]:
-    def alike(measure: str, *methods: str) -> bool:
-        return None not in (old[measure], new[measure]) and all(old[m] == new[m] for m in methods)
-
-    def by_size(column: str, rise: Move, fall: Move) -> _Moved:
-        return rise if new[column] > old[column] else fall, column
-
+def _moves(
+    old: Record, new: Record, threshold: float | None
+) -> Iterator[tuple[Move, Measure | None]]:
     if not (old and new):
-        yield Move.ADDED if new else Move.VANISHED, "status"
+        yield Move.ADDED if new else Move.VANISHED, None
         return
     if [old["status"], new["status"]].count(Status.PASSED) == 1:
-        yield Move.FIXED if new["status"] == Status.PASSED else Move.NEWLY_FAILING, "status"
+        yield Move.FIXED if new["status"] == Status.PASSED else Move.NEWLY_FAILING, None
         return
-    if alike("error_ratio", "error_basis") and errors_differ(
-        old["error_ratio"], new["error_ratio"]
-    ):
-        yield by_size("error_ratio", Move.LESS_ACCURATE, Move.MORE_ACCURATE)
-    if alike("cycles") and old["cycles"] != new["cycles"]:
-        yield by_size("cycles", Move.SLOWER, Move.FASTER)
-    if alike("latency_us", "chip", "timing_method"):
-        if threshold is None:
-            noise = policy.NOISE.get(new["device"], 0)
-            threshold = max(policy.SMALLEST_SLOWDOWN, policy.DIFF_DEVIATIONS * noise)
-        low, high = sorted([old["latency_us"], new["latency_us"]])
-        if high > low * (1 + threshold):
-            yield by_size("latency_us", Move.SLOWER, Move.FASTER)
+    if threshold is None:
+        noise = policy.NOISE.get(new["device"], 0)
+        threshold = max(policy.SMALLEST_SLOWDOWN, policy.DIFF_DEVIATIONS * noise)
+    for measure in MEASURES.values():
+        values = old[measure.column], new[measure.column]
+        if None in values or any(old[name] != new[name] for name in measure.basis):
+            continue
+        before, after = map(measure.as_cost, values)
+        margin = threshold if measure.detector == "noisy" else 0
+        if measure.is_error:
+            if errors_differ(before, after):
+                yield Move.LESS_ACCURATE if after > before else Move.MORE_ACCURATE, measure
+        elif max(before, after) > min(before, after) * (1 + margin):
+            yield Move.SLOWER if after > before else Move.FASTER, measure
 
 
 def _is_worse(move: Move, new: Record) -> bool:

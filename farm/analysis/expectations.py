@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from farm.analysis.columns import Ints
-from farm.analysis.detectors.outlook import RECENT, outlook
+from farm.analysis.detectors.slowdown_limit import RECENT, slowdown_limit
 from farm.analysis.history import History, Series
 from farm.analysis.timings import timings_of
+from farm.measures import LATENCY
 from farm.outcome import Status
 from farm.store.layout import Store
 from farm.store.runs import Run
@@ -45,10 +46,10 @@ class Expectations:
         cases = keys(durations.rows[last], "case_id", "target_soc")
         expectations._durations.update(zip(cases, durations.values[last].tolist(), strict=True))
 
-        lines = history.latency
+        lines = history.of(LATENCY)
         rows = lines.rows[lines.last_points]
         latencies, offsets, noise, *_ = timings_of(history)
-        limits = outlook(np.log(latencies), offsets[:-1], offsets[1:], noise).limit
+        limits = slowdown_limit(np.log(latencies), offsets[:-1], offsets[1:], noise).limit
         expectations._limits.update(zip(keys(rows, *_LIKE), limits.tolist(), strict=True))
         rows = np.sort(rows)
         cases = keys(rows, "case_id", "target_soc")

@@ -1,11 +1,10 @@
 """Many runs as arrays: one line of points for each thing that can be compared with itself."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +13,13 @@ import pyarrow.compute as pc
 from farm.analysis import policy
 from farm.analysis.columns import Bools, Columns, Floats, Ints
 from farm.analysis.lines import Lines, collapse
+from farm.measures import LATENCY, Measure, measure_columns
 from farm.outcome import NOT_RUN, Status
+from farm.store.details import Details
 from farm.store.layout import Store
-from farm.store.reading import read_columns, read_each, read_results
+from farm.store.reading import empty_table, read_columns, read_each, read_results
 from farm.store.runs import Run
-from farm.store.schema import KEY, SCHEMA
+from farm.store.schema import KEY
 
 STATUSES = tuple(Status)
 """A status line's values are places in this."""
@@ -46,16 +47,8 @@ _TEXT = (
     *("soc", "target_soc", "provider", "status", "judged_by", "known_failure", "error_basis"),
     *("chip", "timing_method", "node", "device", "device_id", "files"),
 )
-"""Columns of few values."""
-_OTHER = (
-    "case_id",
-    "flaky",
-    "disturbed",
-    "error_ratio",
-    "latency_us",
-    "latency_spread_us",
-    "cycles",
-)
+"""Columns that have few distinct values."""
+_OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us")
 
 
 class History:
@@ -63,8 +56,9 @@ class History:
 
     def __init__(self, store: Store, runs: Sequence[Run], extra: Sequence[str] = ()) -> None:
         """`extra` names further numeric columns to read."""
+        columns = list(dict.fromkeys([*_TEXT, *_OTHER, *measure_columns(), *extra, "final"]))
         with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
-            readings = {run.run_id: pool.submit(_read, store, run, extra) for run in runs}
+            readings = {run.run_id: pool.submit(_read, store, run, columns) for run in runs}
             whole = list(read_each(runs, lambda run: readings.pop(run.run_id).result()))
         self.runs = sound = [run for run, _ in whole]
         kept = {run.run_id for run in sound}
@@ -72,13 +66,15 @@ class History:
         tables = [reading.results for _, reading in whole]
         sizes = [len(table) for table in tables]
         self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
-        self.columns = Columns(pa.concat_tables(tables or [SCHEMA.empty_table()]))
+        self.columns = Columns(pa.concat_tables(tables or [empty_table(columns)]))
         self.series_of = self.columns.combined(*Series._fields)
         self.first_latencies = {
             start + row: latency
             for start, (_, reading) in zip(accumulate([0, *sizes]), whole, strict=False)
             for row, latency in reading.first_latencies.items()
         }
+        self.of = cache(self._measured)
+        """Returns the lines of a measure."""
         self._names = cache(lambda run: _read_names(store, sound[run]))
         self._details = cache(lambda run: _read_details(store, sound[run]))
 
@@ -87,24 +83,15 @@ class History:
         values = self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
         return self.lines(values, np.ones(len(values), bool))
 
-    @cached_property
-    def error(self) -> Lines:
-        ratios = self.columns.numbers("error_ratio")
-        return self.lines(ratios, np.isfinite(ratios), like=["error_basis"])
-
-    @cached_property
-    def latency(self) -> Lines:
-        values = self.columns.numbers("latency_us")
-        sound = self._passed & (values > 0) & (values < np.inf) & ~self.columns.flags("disturbed")
-        if "cpu" in self.columns.encoded("device")[1]:
+    def _measured(self, measure: Measure) -> Lines:
+        values = self.columns.numbers(measure.column)
+        sound = np.isfinite(values)
+        if not measure.is_error:
+            sound &= self._passed & (values > 0) & ~self.columns.flags("disturbed")
+        if measure is LATENCY and "cpu" in self.columns.encoded("device")[1]:
             scattered = self.columns.numbers("latency_spread_us") > policy.MOST_SCATTER * values
             sound &= ~(scattered & (self.columns.mapped("device", {"cpu": 1}) > 0))
-        return self.lines(values, sound, like=["chip", "timing_method"], median=True)
-
-    @cached_property
-    def cycles(self) -> Lines:
-        values = self.columns.numbers("cycles")
-        return self.lines(values, self._passed & (values > 0), median=True)
+        return self.lines(values, sound, like=measure.basis, median=not measure.is_error)
 
     @cached_property
     def flaky(self) -> Bools:
@@ -132,9 +119,9 @@ class History:
         series = self.series(row)
         return self._names(run).get(series) or [Naming(series.case_id, "")]
 
-    def details(self, row: int) -> dict[str, Any]:
+    def details(self, row: int) -> Details:
         """Of a result whose case has files."""
-        return dict(json.loads(self._details(int(self.run_of[row])).get(self.series(row), "{}")))
+        return Details.of(self._details(int(self.run_of[row])).get(self.series(row)))
 
     @cached_property
     def _by_series(self) -> tuple[Ints, Ints, Ints]:
@@ -163,8 +150,7 @@ class _Reading(NamedTuple):
     """By row: what a case measured before it was measured again."""
 
 
-def _read(store: Store, run: Run, extra: Sequence[str]) -> _Reading:
-    columns = [*_TEXT, *_OTHER, *extra, "final"]
+def _read(store: Store, run: Run, columns: Sequence[str]) -> _Reading:
     attempts = read_columns(store, run, columns, encoded=_TEXT)
     if pc.all(attempts["final"], min_count=0).as_py():
         return _Reading(attempts, {})
@@ -205,7 +191,7 @@ def _results_if_whole(store: Store, run: Run, columns: Sequence[str]) -> pa.Tabl
     """Damage to a column that only labels the history need not cost the run."""
     for _, table in read_each([run], lambda run: read_results(store, run, columns)):
         return table
-    return SCHEMA.empty_table().select(columns)
+    return empty_table(columns)
 
 
 def _texts(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[str, ...]]:

@@ -15,12 +15,13 @@ from farm.analysis import policy
 from farm.analysis.changes import Change, ChangeKind, ChangeState
 from farm.analysis.columns import Floats, Ints
 from farm.analysis.detectors import latency
-from farm.analysis.detectors.exact import detect_cycles, detect_errors, errors_differ
-from farm.analysis.detectors.findings import Finding
+from farm.analysis.detectors.change_point import ChangePoint
+from farm.analysis.detectors.exact import detect_errors, detect_exact, errors_differ
 from farm.analysis.detectors.status import detect_failures, fold_flapping
 from farm.analysis.history import STATUSES, History, ranks
 from farm.analysis.suspects import Suspects, groups
 from farm.analysis.timings import timings_of
+from farm.measures import LATENCY, MEASURES, Measure
 from farm.outcome import BLAMED, TESTED
 from farm.store import acceptances
 from farm.store.acceptances import Acceptance
@@ -34,9 +35,9 @@ _SUBJECT = ("track", "kind", "unit", "soc", "target_soc", "provider")
 
 
 class _Found(NamedTuple):
-    kind: ChangeKind
-    unit: str | None
-    finding: Finding
+    measure: Measure | None
+    """None for a change of status."""
+    point: ChangePoint
     rows: Ints
     values: Floats
     """Both are of the whole line."""
@@ -56,17 +57,13 @@ def searched(store: Store, runs: Iterable[Run]) -> list[Run]:
     One that is resumed has ended before, and what it found then stays found.
     """
 
-    def has_ended(run: Run) -> bool:
-        folder = store.folder(run.run_id)
-        resumed = folder.parquet.exists() or len(folder.journals()) > 1
-        return run.state is not State.RUNNING or resumed
-
-    return list(filter(has_ended, runs))
+    return [run for run in runs if run.state is not State.RUNNING or store.was_resumed(run)]
 
 
 def find_changes(history: History, accepted: Iterable[Acceptance] = ()) -> list[Change]:
     """Newest first. The history must be of one track."""
-    found = [*_statuses(history), *_errors(history), *_latencies(history), *_cycles(history)]
+    found = list(_statuses(history))
+    found += [each for measure in MEASURES.values() for each in _moves(history, measure)]
     starts = [_possible_starts(history, each) for each in found]
     suspects, lapsed_before = Suspects(history), _lapsed_before(history.runs)
     by_case = defaultdict(list)
@@ -93,7 +90,7 @@ def accept(store: Store, changes: Sequence[Change], note: str) -> list[Change]:
         Acceptance(
             **{name: getattr(change, name) for name in (*_SUBJECT, "case_id")},
             # Later results can move the start of a slowdown back.
-            since=change.good_since if change.unit == "us" else change.started_at,
+            since=change.good_since if _is_noisy(change) else change.started_at,
             until=latest[change.track],
             level=None if isinstance(change.after, str) else change.after,
             note=note,
@@ -116,34 +113,44 @@ def _statuses(history: History) -> Iterator[_Found]:
         span = lines.span(line)
         tested = np.isin(lines.values[span], _TESTED)
         rows, values = lines.rows[span][tested], lines.values[span][tested]
-        for finding in detect_failures(np.isin(values, _BLAMED).tolist(), _retried(history, rows)):
-            yield _Found(ChangeKind.STATUS, None, finding, rows, values)
+        for point in detect_failures(np.isin(values, _BLAMED).tolist(), _retried(history, rows)):
+            yield _Found(None, point, rows, values)
 
 
-def _errors(history: History) -> Iterator[_Found]:
-    lines = history.error
+def _moves(history: History, measure: Measure) -> Iterator[_Found]:
+    lines = history.of(measure)
+    for line, points in _DETECTORS[measure.detector](history, measure):
+        span = lines.span(line)
+        for point in points:
+            yield _Found(measure, point, lines.rows[span], lines.values[span])
+
+
+_Detected = Iterator[tuple[int, list[ChangePoint]]]
+
+
+def _in_errors(history: History, measure: Measure) -> _Detected:
+    lines = history.of(measure)
     for line in lines.varying():
         rows, values = lines.rows[lines.span(line)], lines.values[lines.span(line)]
         if errors_differ(values.min(), values.max()):
-            findings = detect_errors(values.tolist())
-            for finding in fold_flapping(findings, len(rows), _retried(history, rows)):
-                yield _Found(ChangeKind.PRECISION, "error_ratio", finding, rows, values)
+            points = detect_errors(values.tolist())
+            yield line, fold_flapping(points, len(rows), _retried(history, rows))
 
 
-def _latencies(history: History) -> Iterator[_Found]:
-    lines = history.latency
-    for line, findings in latency.detect(*timings_of(history)):
-        span = lines.span(line)
-        for finding in findings:
-            yield _Found(ChangeKind.LATENCY, "us", finding, lines.rows[span], lines.values[span])
+def _in_noisy(history: History, measure: Measure) -> _Detected:
+    if measure is LATENCY:  # Only a latency has samples and second measurements.
+        return latency.detect(*timings_of(history))
+    lines = history.of(measure)
+    return latency.detect(measure.as_cost(lines.values), lines.offsets)
 
 
-def _cycles(history: History) -> Iterator[_Found]:
-    lines = history.cycles
+def _in_exact(history: History, measure: Measure) -> _Detected:
+    lines = history.of(measure)
     for line in lines.varying():
-        rows, values = lines.rows[lines.span(line)], lines.values[lines.span(line)]
-        for finding in detect_cycles(values.tolist()):
-            yield _Found(ChangeKind.LATENCY, "cycles", finding, rows, values)
+        yield line, detect_exact(measure.as_cost(lines.values[lines.span(line)]).tolist())
+
+
+_DETECTORS = {"error": _in_errors, "noisy": _in_noisy, "exact": _in_exact}
 
 
 def _retried(history: History, rows: Ints) -> list[int]:
@@ -151,33 +158,33 @@ def _retried(history: History, rows: Ints) -> list[int]:
 
 
 def _possible_starts(history: History, found: _Found) -> list[int]:
-    at, doubt = found.finding.at, found.finding.doubt
+    at, doubt = found.point.at, found.point.doubt
     places = range(max(at - doubt, 1), min(at + doubt + 1, len(found.rows)))
     return [int(history.run_of[found.rows[p]]) for p in sorted(places, key=lambda p: abs(p - at))]
 
 
 def _change(history: History, found: _Found, group: str, suspects: Suspects) -> Change:
-    kind, unit, finding, rows, values = found
-    row = int(rows[finding.at])
+    measure, point, rows, values = found
+    row = int(rows[point.at])
     run = history.runs[history.run_of[row]]
-    good_row = rows[max(finding.at - policy.GOOD_POINTS, 0)]
+    good_row = rows[max(point.at - policy.GOOD_POINTS, 0)]
     state, closed_at = ChangeState.OPEN, None
-    if finding.flaky:
+    if point.flaky:
         state = ChangeState.FLAKY
-    elif not finding.worse:
+    elif not point.worse:
         state = ChangeState.IMPROVEMENT
-    elif finding.recovered_at is not None:
+    elif point.recovered_at is not None:
         state = ChangeState.RECOVERED
-        closed_at = history.runs[history.run_of[rows[finding.recovered_at]]].started_at
-    shown: Sequence[float | str] = finding.before, finding.after, float(values[-1])
-    if kind is ChangeKind.STATUS:
-        shown = [STATUSES[int(values[at])].value for at in (finding.at - 1, finding.at, -1)]
-    elif unit == "cycles":
-        shown = [round(float(value)) for value in shown]
-    elif unit == "us":
-        shown = [float(f"{value:.6g}") for value in shown]
+        closed_at = history.runs[history.run_of[rows[point.recovered_at]]].started_at
+    shown: Sequence[float | str]
+    if measure is None:
+        shown = [STATUSES[int(values[at])].value for at in (point.at - 1, point.at, -1)]
+    else:
+        figures = measure.as_cost(point.before), measure.as_cost(point.after), values[-1]
+        shown = [_rounded(float(value), measure) for value in figures]
+    simulated = measure is not None and measure.detector == "exact"
     return Change(
-        kind,
+        ChangeKind.of(measure),
         state,
         *history.names(row)[0],
         *history.series(row),
@@ -187,13 +194,25 @@ def _change(history: History, found: _Found, group: str, suspects: Suspects) -> 
         before=shown[0],
         after=shown[1],
         latest=shown[2],
-        unit=unit,
-        evidence=finding.evidence,
+        unit=measure.unit if measure else None,
+        evidence=point.evidence,
         group=group,
-        suspects=suspects.between(int(rows[finding.at - 1]), row, simulated=unit == "cycles"),
+        suspects=suspects.between(int(rows[point.at - 1]), row, simulated=simulated),
         good_since=history.runs[history.run_of[good_row]].started_at,
         closed_at=closed_at,
     )
+
+
+def _rounded(value: float, measure: Measure) -> float:
+    if measure.detector == "noisy":
+        return float(f"{value:.6g}")
+    return (
+        round(value) if measure.detector == "exact" and abs(value - round(value)) < 1e-6 else value
+    )
+
+
+def _is_noisy(change: Change) -> bool:
+    return change.measure is not None and change.measure.detector == "noisy"
 
 
 def _settle(
@@ -218,11 +237,12 @@ def _settle(
 def _covers(acceptance: Acceptance, change: Change) -> bool:
     if any(getattr(acceptance, name) != getattr(change, name) for name in _SUBJECT):
         return False
-    if acceptance.level is not None and not isinstance(change.after, str):
+    if acceptance.level is not None and (measure := change.measure):
         slack = (
             policy.ERROR_RISE if change.kind is ChangeKind.PRECISION else policy.SMALLEST_SLOWDOWN
         )
-        if change.evidence == "creep" and change.after > acceptance.level * (1 + slack):
+        limit = measure.as_cost(acceptance.level) * (1 + slack)
+        if change.evidence == "creep" and measure.as_cost(change.after) > limit:
             return False
     return acceptance.since <= change.started_at <= acceptance.until
 

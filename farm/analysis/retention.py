@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from farm.analysis.regressions import changes_on
+from farm.analysis.track_changes import read_changes
 from farm.store.layout import Store
 from farm.store.runs import Run, State
 
@@ -17,5 +17,5 @@ def old_runs(runs: Sequence[Run], before: datetime, keep: int) -> list[Run]:
 
 def witnesses(store: Store, runs: Sequence[Run]) -> list[Run]:
     """Of one track: the runs that show an open regression. Without them it would close unseen."""
-    starts = [c.good_since for c in changes_on(store, runs[0].track) if c.is_open]
+    starts = [c.good_since for c in read_changes(store, runs).changes if c.is_open]
     return [run for run in runs if starts and run.started_at >= min(starts)]

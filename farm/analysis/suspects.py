@@ -43,7 +43,7 @@ class Suspects:
             history.columns.text(name, row) for name in ("node", "device", "device_id", "files")
         )
         # Only what is built from files has tools of its own.
-        tools = history.details(row).get("versions", ()) if files else ()
+        tools = history.details(row).versions if files else ()
         card = None if device == "cpu" else device_id
         return _Scene(int(history.run_of[row]), node, card, files, tuple(tools))
 

@@ -7,6 +7,7 @@ import numpy as np
 from farm.analysis import policy
 from farm.analysis.columns import Floats, Ints
 from farm.analysis.history import History
+from farm.measures import LATENCY
 
 _DEVIATIONS_IN_QUARTILE_RANGE = 1.35
 
@@ -23,7 +24,7 @@ class Timings(NamedTuple):
 
 
 def timings_of(history: History) -> Timings:
-    lines = history.latency
+    lines = history.of(LATENCY)
     latencies, drag = lines.values, np.broadcast_to(1.0, len(lines.values))
     if "cpu" in history.columns.encoded("device")[1]:
         drag = _drag(history)
@@ -36,7 +37,7 @@ def timings_of(history: History) -> Timings:
 
 def _expected_noise(history: History) -> Floats:
     """By a line's first points. Later ones would not add much, as its own noise shows by then."""
-    lines = history.latency
+    lines = history.of(LATENCY)
     points = np.minimum(lines.offsets[:-1, None] + np.arange(8), lines.last_points[:, None])
     spreads = (
         history.columns.numbers("latency_spread_us")[lines.rows[points]] / lines.values[points]
@@ -53,7 +54,7 @@ def _drag(history: History) -> Floats:
     A busy host slows every case, and a second measurement with them. A card is ours alone, so
     there a run that is slower throughout is a regression.
     """
-    lines = history.latency
+    lines = history.of(LATENCY)
     drag = np.ones(len(lines.values))
     points = np.flatnonzero(history.columns.mapped("device", {"cpu": 1})[lines.rows])
     if len(points):

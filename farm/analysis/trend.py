@@ -14,6 +14,7 @@ from farm.analysis.columns import Floats, Ints
 from farm.analysis.history import STATUSES, History, ranks
 from farm.analysis.lines import Lines
 from farm.analysis.naming import case_ids, is_op
+from farm.measures import LATENCY, MEASURES, Measure
 from farm.outcome import TESTED, Status
 from farm.registry import unknown
 
@@ -30,11 +31,10 @@ class CasePoint:
     provider: str
     status: str
     flaky: bool
-    latency_us: float | None
+    figures: dict[str, float | None]
+    """The value of each measure, by its column."""
     chip: str | None
     timing_method: str | None
-    cycles: int | None
-    error_ratio: float | None
     changes: tuple[str, ...]
     """Those that start here."""
 
@@ -51,16 +51,20 @@ class SuitePoint:
     tested: int
     pass_rate: float | None
     """Like a report's, it leaves out what our rules judged."""
-    latency_us: float | None
-    """The geometric mean, which also moves when cases come and go."""
-    latency_index: float | None
-    """The geometric mean of each case's latency over its own first."""
-    cycles_index: float | None
-    error_ratio: float | None
-    """The worst."""
+    figures: dict[str, float | None]
+    """The worst error, and for each other measure an index: the geometric mean of each case's
+    value over its own first. `latency_us` is a plain geometric mean."""
     worse: int
     better: int
     """How many changes start here."""
+
+
+def flattened(point: CasePoint | SuitePoint) -> dict[str, Any]:
+    """Returns a point as a record, in which each of its figures is a field."""
+    record: dict[str, Any] = {}
+    for name, value in vars(point).items():
+        record |= value if name == "figures" else {name: value}
+    return record
 
 
 class Trends:
@@ -91,7 +95,7 @@ class Trends:
         history, span = self._history, self._history.status.span(line)
         rows = history.status.rows[span].tolist()
         series, naming = history.series(rows[0]), history.names(rows[0])[0]
-        latencies, cycles, errors = (self._by_run(of, rows[0]) for of in self._measures)
+        by_run = {measure: self._by_run(of, rows[0]) for measure, of in self._measures.items()}
         marks = defaultdict(list)
         for change in self._changes[series.case_id]:
             if (change.soc, change.target_soc, change.provider) == series[1:]:
@@ -101,7 +105,7 @@ class Trends:
         for row, rank in zip(rows, history.status.values[span].tolist(), strict=True):
             index = int(history.run_of[row])
             run = history.runs[index]
-            latency, timed_row = latencies.get(index, (None, row))
+            _, timed_row = by_run[LATENCY].get(index, (None, row))
             yield CasePoint(
                 run.run_id,
                 run.started_at,
@@ -109,11 +113,12 @@ class Trends:
                 *series,
                 status=STATUSES[int(rank)].value,
                 flaky=bool(history.flaky[row]),
-                latency_us=latency,
+                figures={
+                    measure.column: _plain(measure, of[index][0]) if index in of else None
+                    for measure, of in by_run.items()
+                },
                 chip=history.columns.text("chip", timed_row),
                 timing_method=history.columns.text("timing_method", timed_row),
-                cycles=round(cycles[index][0]) if index in cycles else None,
-                error_ratio=errors[index][0] if index in errors else None,
                 changes=tuple(marks[run.run_id]),
             )
 
@@ -170,10 +175,21 @@ class Trends:
             figures: dict[str, Any] = {
                 name: None if np.isnan(of[slot]) else of[slot].item() for name, of in sums.items()
             }
+            counts = (figures.pop(name) for name in ("cases", "passed", "tested", "pass_rate"))
+            cases, passed, tested, rate = counts
             worse, better = (moves[run.run_id, part, setup, good] for good in (False, True))
             points[part].append(
                 SuitePoint(
-                    run.run_id, run.started_at, *setup, **figures, worse=worse, better=better
+                    run.run_id,
+                    run.started_at,
+                    *setup,
+                    cases,
+                    passed,
+                    tested,
+                    rate,
+                    figures,
+                    worse,
+                    better,
                 )
             )
         return points
@@ -196,10 +212,18 @@ class Trends:
         return lines
 
     @cached_property
-    def _measures(self) -> list[tuple[Lines, Ints]]:
+    def _measures(self) -> dict[Measure, tuple[Lines, Ints]]:
+        """The lines of each measure, and the series of each line."""
         history = self._history
-        measures = history.latency, history.cycles, history.error
-        return [(lines, history.series_of[lines.rows[lines.last_points]]) for lines in measures]
+        return {
+            measure: (lines, history.series_of[lines.rows[lines.last_points]])
+            for measure in MEASURES.values()
+            for lines in [history.of(measure)]
+        }
+
+
+def _plain(measure: Measure, value: float) -> float:
+    return int(value) if measure.detector == "exact" and value.is_integer() else value
 
 
 def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray]:
@@ -217,22 +241,26 @@ def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray
         first = np.repeat(lines.values[lines.offsets[:-1]], np.diff(lines.offsets))
         return geomean(lines, lines.values / first)
 
+    def worst(lines: Lines) -> Floats:
+        errors = np.full(size, np.nan)
+        np.fmax.at(errors, slots(lines), lines.values)
+        return errors
+
     status = history.status
     judged = history.columns.mapped("judged_by", {"rules": 1})[status.rows] == 0
     passed, tested = (
         np.bincount(slots(status)[judged & np.isin(status.values, ranks(of))], minlength=size)
         for of in ([Status.PASSED], TESTED)
     )
-    worst = np.full(size, np.nan)
-    np.fmax.at(worst, slots(history.error), history.error.values)
     with np.errstate(invalid="ignore"):
         return {
             "cases": np.bincount(slots(status), minlength=size),
             "passed": passed,
             "tested": tested,
             "pass_rate": passed / tested,
-            "latency_us": geomean(history.latency, history.latency.values),
-            "latency_index": index(history.latency),
-            "cycles_index": index(history.cycles),
-            "error_ratio": worst,
+            "latency_us": geomean(history.of(LATENCY), history.of(LATENCY).values),
+            **{
+                measure.summary_column: (worst if measure.is_error else index)(history.of(measure))
+                for measure in MEASURES.values()
+            },
         }

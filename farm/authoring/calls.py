@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from farm.cases.atb.case import Input
-from farm.cases.atb.status import Code, Ending, Stage
+from farm.cases.inputs import Input
 from farm.cases.specs import TensorSpec
 from farm.operators import rules
 from farm.operators.base import Collective, Operator
 from farm.operators.checks import Refusal, recording
+from farm.operators.status import Code, Ending, Stage
 from farm.socs import Soc
 
 MOST_ELEMENTS = 1 << 25
 """Of a generated row's inputs and outputs together."""
 
 
-class Check(NamedTuple):
+class RuleCheck(NamedTuple):
     stage: Stage
     code: Code
     rule: str
@@ -29,13 +29,13 @@ class Check(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class RulesVerdict:
     """Filled in as far as the call got."""
 
-    broken: Check | None = None
+    broken: RuleCheck | None = None
     reason: str = ""
     """The broken rule, with any detail."""
-    applied: list[Check] = field(default_factory=list)
+    applied: list[RuleCheck] = field(default_factory=list)
     operator: Operator | None = None
     inputs: tuple[Input, ...] = ()
     """With the specs that `customize` really gives them."""
@@ -43,7 +43,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Call:
+class OperatorCall:
     kind: type[Operator]
     params: Mapping[str, Any]
     inputs: tuple[Input, ...]
@@ -59,23 +59,25 @@ class Call:
     def elements(self) -> int:
         return sum(spec.elements for spec in (*self.specs, *(self.outputs or ())))
 
-    def verdict(self, soc: Soc, until: Stage | None = None) -> Verdict:
+    def verdict(self, soc: Soc, until: Stage | None = None) -> RulesVerdict:
         """Stages C, I and S, or up to `until`. Raises Unsupported for a mode without rules."""
-        verdict = Verdict()
+        verdict = RulesVerdict()
         with recording() as record:
             for stage in (Stage.CREATE, Stage.INFER, Stage.SETUP):
                 known = len(record)
                 try:
                     self._take(stage, soc, verdict)
                 except Refusal as refusal:
-                    verdict.broken = Check(stage, refusal.code, refusal.rule)
+                    verdict.broken = RuleCheck(stage, refusal.code, refusal.rule)
                     verdict.reason = str(refusal)
-                verdict.applied += [Check(stage, record[rule], rule) for rule in [*record][known:]]
+                verdict.applied += [
+                    RuleCheck(stage, record[rule], rule) for rule in [*record][known:]
+                ]
                 if verdict.broken or stage is until:
                     break
         return verdict
 
-    def _take(self, stage: Stage, soc: Soc, verdict: Verdict) -> None:
+    def _take(self, stage: Stage, soc: Soc, verdict: RulesVerdict) -> None:
         op = verdict.operator
         if op is None:
             verdict.operator = rules.create(self.kind, self._params_as_run, soc)

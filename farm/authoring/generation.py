@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from farm.authoring.calls import Call, Check
+from farm.authoring.calls import OperatorCall, RuleCheck
 from farm.authoring.limits import find_limits
 from farm.authoring.negatives import find_negatives
 from farm.authoring.positives import func_positives, perf_positives
 from farm.authoring.samples import checks_of
-from farm.cases.atb.case import COLUMNS
-from farm.cases.atb.status import Ending, Stage
 from farm.cases.specs import TensorSpec
 from farm.errors import FarmError, Unsupported
+from farm.formats.atb.case import COLUMNS
 from farm.operators.base import Operator
+from farm.operators.status import Ending, Stage
 from farm.socs import Soc
 
 Row = dict[str, str]
@@ -27,7 +27,7 @@ _WIDEST_PADDING = 60
 class Generated:
     func: list[Row]
     perf: list[Row]
-    unreached: list[Check]
+    unreached: list[RuleCheck]
     """Checks for which no negative was found."""
 
 
@@ -56,7 +56,7 @@ def as_text(rows: Sequence[Row]) -> str:
     return "".join("|".join(map(str.ljust, cells, widths)).rstrip() + "\n" for cells in lines)
 
 
-def _broken(call: Call, socs: Sequence[Soc]) -> dict[Soc, Check | None]:
+def _broken(call: OperatorCall, socs: Sequence[Soc]) -> dict[Soc, RuleCheck | None]:
     found = {}
     for soc in socs:
         with suppress(Unsupported):
@@ -64,7 +64,7 @@ def _broken(call: Call, socs: Sequence[Soc]) -> dict[Soc, Check | None]:
     return found
 
 
-def _rows(calls: Iterable[Call], socs: Sequence[Soc], accepted: Ending) -> Iterator[Row]:
+def _rows(calls: Iterable[OperatorCall], socs: Sequence[Soc], accepted: Ending) -> Iterator[Row]:
     """One row for the SoCs that agree. Where they do not, each row is named after its own."""
     names: Counter[str] = Counter()
     for call in calls:
@@ -82,7 +82,7 @@ def _rows(calls: Iterable[Call], socs: Sequence[Soc], accepted: Ending) -> Itera
             }
 
 
-def _cells(call: Call) -> Row:
+def _cells(call: OperatorCall) -> Row:
     return {
         "OpName": f"{call.kind.__name__}Operation",
         "OpParam": json.dumps(call.params, separators=(",", ":")),

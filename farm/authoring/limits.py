@@ -1,4 +1,4 @@
-"""Finding an operator's limits, by growing its examples until the rules refuse them."""
+"""LintIssue an operator's limits, by growing its examples until the rules refuse them."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
 
-from farm.authoring.calls import Call, Check
+from farm.authoring.calls import OperatorCall, RuleCheck
 from farm.authoring.samples import samples
 from farm.errors import Unsupported
 from farm.operators.base import Operator
@@ -16,13 +16,13 @@ _FAR = 1 << 20
 _STEP = 32
 """Sizes are searched in these steps first, because most sizes between them are refused anyway."""
 
-_Grown = Callable[[int], Call | None]
+_Grown = Callable[[int], OperatorCall | None]
 
 
 @dataclass(frozen=True)
 class Limit:
-    at: Call
-    past: Call | None
+    at: OperatorCall
+    past: OperatorCall | None
     """None where the example itself stops growing."""
 
 
@@ -30,11 +30,11 @@ def find_limits(kind: type[Operator], socs: Sequence[Soc]) -> list[Limit]:
     """One for each check and size, however many modes and dtypes share it."""
 
     @cache
-    def sized(axis: int, size: int) -> dict[object, Call]:
+    def sized(axis: int, size: int) -> dict[object, OperatorCall]:
         calls = samples(kind, *((size, _STEP), (2, size))[axis], socs)
         return {(c.name, *((s.dtype, s.format) for s in c.specs)): c for c in calls}
 
-    def grown(axis: int, key: object, size: int) -> Call | None:
+    def grown(axis: int, key: object, size: int) -> OperatorCall | None:
         return sized(axis, size).get(key)
 
     found: dict[object, Limit] = {}
@@ -46,7 +46,7 @@ def find_limits(kind: type[Operator], socs: Sequence[Soc]) -> list[Limit]:
 
 
 def _limit(grown: _Grown, soc: Soc) -> Iterator[tuple[object, Limit]]:
-    def broken(size: int) -> Check | None:
+    def broken(size: int) -> RuleCheck | None:
         call = grown(size)
         if call is None:
             raise Unsupported

@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from farm.authoring.calls import Call, Verdict
-from farm.authoring.findings import Fault, Finding
+from farm.authoring.calls import OperatorCall, RulesVerdict
+from farm.authoring.lint_issues import LintCheck, LintIssue
 from farm.authoring.samples import checks_of
-from farm.cases.atb.case import AtbCase, Fill, Input
-from farm.cases.atb.status import Code, Ending, Stage
+from farm.cases.inputs import Input, InputFill
 from farm.cases.model import Case, Kind
 from farm.errors import Unsupported
+from farm.formats.atb.case import AtbCase
 from farm.operators.base import OPERATORS, Operator, is_customized
+from farm.operators.status import Code, Ending, Stage
 from farm.registry import unknown
 from farm.socs import Soc
 from farm.tensors.draws import Draws
@@ -21,7 +22,7 @@ _MOST_CUSTOMIZED = 1 << 20
 """Elements. Larger inputs are not built just to see which of them `customize` fills."""
 
 
-def lint_rules(cases: Sequence[Case], socs: Sequence[Soc]) -> Iterator[Finding]:
+def lint_rules(cases: Sequence[Case], socs: Sequence[Soc]) -> Iterator[LintIssue]:
     by_operator: dict[str, list[AtbCase]] = defaultdict(list)
     for case in cases:
         if isinstance(case, AtbCase):
@@ -31,15 +32,15 @@ def lint_rules(cases: Sequence[Case], socs: Sequence[Soc]) -> Iterator[Finding]:
             yield from _lint_operator(kind, rows, socs)
         else:
             lack = unknown("operator", name, OPERATORS.names())
-            yield Finding(rows[0], Fault.NO_RULES, f"only the rows' form is checked: {lack}")
+            yield LintIssue(rows[0], LintCheck.NO_RULES, f"only the rows' form is checked: {lack}")
 
 
 def _lint_operator(
     kind: type[Operator], rows: Sequence[AtbCase], socs: Sequence[Soc]
-) -> Iterator[Finding]:
+) -> Iterator[LintIssue]:
     reached = set()
     for case in rows:
-        call, verdicts = Call(kind, case.params, case.inputs, case.outputs), {}
+        call, verdicts = OperatorCall(kind, case.params, case.inputs, case.outputs), {}
         for soc in filter(case.applies_to, socs):
             with suppress(Unsupported):
                 verdicts[soc] = call.verdict(soc, case.expected.stage)
@@ -51,10 +52,10 @@ def _lint_operator(
     if func := next((case for case in rows if case.kind is Kind.FUNC), None):
         swept = [soc for soc in socs if any(case.applies_to(soc) for case in rows)]
         for check in sorted(checks_of(kind, swept).difference(reached)):
-            yield Finding(func, Fault.UNREACHED_CHECK, f"{check.ending} unless {check.rule}")
+            yield LintIssue(func, LintCheck.UNREACHED_CHECK, f"{check.ending} unless {check.rule}")
 
 
-def _ending(case: AtbCase, verdict: Verdict) -> Ending:
+def _ending(case: AtbCase, verdict: RulesVerdict) -> Ending:
     """The rules know nothing of stage E, so there the row is believed."""
     if verdict.broken:
         return verdict.broken.ending
@@ -62,27 +63,27 @@ def _ending(case: AtbCase, verdict: Verdict) -> Ending:
     return case.expected if stage is Stage.EXECUTE else Ending(stage)
 
 
-def _contradictions(case: AtbCase, verdicts: Mapping[Soc, Verdict]) -> Iterator[Finding]:
-    def told(verdict: Verdict) -> str:
+def _contradictions(case: AtbCase, verdicts: Mapping[Soc, RulesVerdict]) -> Iterator[LintIssue]:
+    def told(verdict: RulesVerdict) -> str:
         return " unless ".join(filter(None, [str(_ending(case, verdict)), verdict.reason]))
 
     endings = {_ending(case, verdict) for verdict in verdicts.values()}
     if misshapen := next(filter(None, (_misshapen(case, v) for v in verdicts.values())), None):
-        yield Finding(case, Fault.OUTPUT_SHAPE, misshapen)
+        yield LintIssue(case, LintCheck.OUTPUT_SHAPE, misshapen)
         if endings <= {Ending(Stage.SETUP, code) for code in Code}:
             return
     if len(endings) > 1:
         each = ", but ".join(f"{told(verdict)} on {soc}" for soc, verdict in verdicts.items())
         message = f"expects {case.expected}; the rules give {each}; write a row for each SoC"
-        yield Finding(case, Fault.SPLIT_SOCS, message)
+        yield LintIssue(case, LintCheck.SPLIT_SOCS, message)
     elif endings - {case.expected}:
         message = (
             f"expects {case.expected}, but the rules give {told(next(iter(verdicts.values())))}"
         )
-        yield Finding(case, Fault.EXPECTED_ERROR, message)
+        yield LintIssue(case, LintCheck.EXPECTED_ERROR, message)
 
 
-def _misshapen(case: AtbCase, verdict: Verdict) -> str | None:
+def _misshapen(case: AtbCase, verdict: RulesVerdict) -> str | None:
     """Many operators never check their outputs' shapes, and would write past the end."""
     if case.expected.code is Code.NO_ERROR and case.expected.reaches(Stage.EXECUTE):
         pairs = zip(case.outputs or (), verdict.inferred or (), strict=False)
@@ -92,7 +93,7 @@ def _misshapen(case: AtbCase, verdict: Verdict) -> str | None:
     return None
 
 
-def _empty_inputs(case: AtbCase, verdict: Verdict) -> Iterator[Finding]:
+def _empty_inputs(case: AtbCase, verdict: RulesVerdict) -> Iterator[LintIssue]:
     """One zero among other inputs, such as an offset, is taken to be meant."""
     inputs = [(i, t) for i, t in enumerate(verdict.inputs) if not (t.file or t.spec.empty)]
     faults = {index: fault for index, tensor in inputs if (fault := _degenerate(tensor))}
@@ -100,17 +101,17 @@ def _empty_inputs(case: AtbCase, verdict: Verdict) -> Iterator[Finding]:
         faults = {index: "is all zeros, as every input is" for index, _ in inputs}
     if faults and verdict.operator:
         for index in sorted(faults.keys() - _mended(verdict.operator, verdict.inputs))[:1]:
-            yield Finding(case, Fault.TESTS_NOTHING, f"input {index} {faults[index]}")
+            yield LintIssue(case, LintCheck.TESTS_NOTHING, f"input {index} {faults[index]}")
 
 
 def _is_zero(tensor: Input) -> bool:
-    drawn_zero = tensor.fill is not Fill.ONE and tensor.low == tensor.high == 0
-    return not tensor.file and (tensor.spec.empty or tensor.fill is Fill.ZERO or drawn_zero)
+    drawn_zero = tensor.fill is not InputFill.ONE and tensor.low == tensor.high == 0
+    return not tensor.file and (tensor.spec.empty or tensor.fill is InputFill.ZERO or drawn_zero)
 
 
 def _degenerate(tensor: Input) -> str | None:
     low, high = tensor.low, tensor.high
-    if tensor.fill in (Fill.ZERO, Fill.ONE) or low == high:
+    if tensor.fill in (InputFill.ZERO, InputFill.ONE) or low == high:
         return None
     if "int" in tensor.spec.dtype:
         if max(abs(low), abs(high)) <= 1 and tensor.spec.elements > 1:

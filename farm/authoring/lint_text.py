@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from farm.authoring.findings import Fault, Finding
-from farm.cases.atb.case import AtbCase
+from farm.authoring.lint_issues import LintCheck, LintIssue
 from farm.cases.model import Case, InvalidCase, Kind
+from farm.formats.atb.case import AtbCase
 from farm.socs import Soc
 
 _INPUT_LISTS = ("InDType", "InFormat", "InShape", "DataGenType", "DataGenRange", "InTensorFile")
 _OUTPUT_LISTS = ("OutDType", "OutFormat", "OutShape")
 
 
-def lint_text(cases: Sequence[Case]) -> Iterator[Finding]:
+def lint_text(cases: Sequence[Case]) -> Iterator[LintIssue]:
     for case in cases:
         if isinstance(case, InvalidCase):
-            yield Finding(case, Fault.MALFORMED, case.problem)
-        yield from (Finding(case, Fault.STRAY_TEXT, warning) for warning in case.warnings)
+            yield LintIssue(case, LintCheck.MALFORMED, case.problem)
+        yield from (LintIssue(case, LintCheck.STRAY_TEXT, warning) for warning in case.warnings)
         if isinstance(case, AtbCase):
             yield from _surplus(case)
             yield from _strays(case)
@@ -28,26 +28,26 @@ def lint_text(cases: Sequence[Case]) -> Iterator[Finding]:
     for case in readable:
         if case.kind is Kind.PERF and case.source.path in with_func:
             message = "a perf row among func rows; `farm split` separates them"
-            yield Finding(case, Fault.PERF_AMONG_FUNC, message)
+            yield LintIssue(case, LintCheck.PERF_AMONG_FUNC, message)
 
 
-def _surplus(case: AtbCase) -> Iterator[Finding]:
+def _surplus(case: AtbCase) -> Iterator[LintIssue]:
     sides = (("InNum", case.inputs, _INPUT_LISTS), ("OutNum", case.outputs, _OUTPUT_LISTS))
     for counter, tensors, columns in sides:
         lengths = {column: case.cell(column).rstrip("; \t").count(";") + 1 for column in columns}
         longer = [f"{name} has {n} items" for name, n in lengths.items() if n > len(tensors or ())]
         if tensors and longer:
             message = f"{counter} is {len(tensors)}, but {', '.join(longer)}; the rest is ignored"
-            yield Finding(case, Fault.SURPLUS_ITEMS, message)
+            yield LintIssue(case, LintCheck.SURPLUS_ITEMS, message)
 
 
-def _strays(case: AtbCase) -> Iterator[Finding]:
+def _strays(case: AtbCase) -> Iterator[LintIssue]:
     model = case.cell("FromModel")
     if model in ("Function", "Performance", "Generalization"):
-        yield Finding(case, Fault.STRAY_TEXT, f"FromModel: {model} belongs in TestType")
+        yield LintIssue(case, LintCheck.STRAY_TEXT, f"FromModel: {model} belongs in TestType")
     if ";" in case.cell("SocVersion"):
         message = "SocVersion: ATB's runner skips this row; separate the SoCs with a comma"
-        yield Finding(case, Fault.STRAY_TEXT, message)
+        yield LintIssue(case, LintCheck.STRAY_TEXT, message)
 
 
 def _is_combined(path: str) -> bool:
@@ -56,7 +56,7 @@ def _is_combined(path: str) -> bool:
     return stem != path and all(Path(f"{stem}_{kind}.csv").exists() for kind in Kind)
 
 
-def _duplicates(cases: Sequence[Case], combined: set[str]) -> Iterator[Finding]:
+def _duplicates(cases: Sequence[Case], combined: set[str]) -> Iterator[LintIssue]:
     firsts: dict[tuple[str, str], dict[Soc, Case]] = defaultdict(dict)
     for case in cases:
         by_soc = firsts[case.case_id, case.source.path if case.source.path in combined else ""]
@@ -65,4 +65,4 @@ def _duplicates(cases: Sequence[Case], combined: set[str]) -> Iterator[Finding]:
         if earlier and not any(other is case for other in earlier):
             first = earlier[0]
             place = f"line {first.line}" if first.source == case.source else first.row_id
-            yield Finding(case, Fault.DUPLICATE, f"computes the same as {place}")
+            yield LintIssue(case, LintCheck.DUPLICATE, f"computes the same as {place}")

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from farm.authoring.calls import Call
-from farm.cases.specs import Format, TensorSpec
+from farm.authoring.calls import OperatorCall
+from farm.cases.specs import MemoryFormat, TensorSpec
 from farm.operators.signature import BF16, BOOL, F16, F32, I8, I32, I64
 
 _SpecChange = Callable[[TensorSpec], Iterator[TensorSpec]]
 
 
-def mutants(call: Call, settings: Sequence[Mapping[str, Any]]) -> Iterator[Call]:
+def mutants(call: OperatorCall, settings: Sequence[Mapping[str, Any]]) -> Iterator[OperatorCall]:
     """Each is named after what changed, and the likeliest mistakes come first.
 
     `settings` are all the call's own parameters, defaults included, then other modes'.
@@ -39,7 +39,7 @@ def _dtypes(spec: TensorSpec) -> Iterator[TensorSpec]:
 
 
 def _formats(spec: TensorSpec) -> Iterator[TensorSpec]:
-    return (replace(spec, format=layout) for layout in (Format.FRACTAL_NZ, Format.ND))
+    return (replace(spec, format=layout) for layout in (MemoryFormat.FRACTAL_NZ, MemoryFormat.ND))
 
 
 def _ranks(spec: TensorSpec) -> Iterator[TensorSpec]:
@@ -60,7 +60,7 @@ def _zero_dim(spec: TensorSpec) -> Iterator[TensorSpec]:
 
 _SPEC_CHANGES: dict[str, _SpecChange] = {
     "Dtype": _dtypes,
-    "Format": _formats,
+    "MemoryFormat": _formats,
     "Dim": _dims,
     "Rank": _ranks,
     "ZeroDim": _zero_dim,
@@ -89,7 +89,7 @@ def _resized(specs: Sequence[TensorSpec]) -> Iterator[list[TensorSpec]]:
             yield [replace(s, shape=tuple(new if n == old else n for n in s.shape)) for s in specs]
 
 
-def _with_specs(call: Call, specs: Sequence[TensorSpec], name: str) -> Call:
+def _with_specs(call: OperatorCall, specs: Sequence[TensorSpec], name: str) -> OperatorCall:
     pairs = zip(call.inputs, specs, strict=True)
     return replace(call, inputs=tuple(replace(old, spec=spec) for old, spec in pairs), name=name)
 

@@ -9,15 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from farm.authoring.calls import MOST_ELEMENTS, Call, Check, Verdict
+from farm.authoring.calls import MOST_ELEMENTS, OperatorCall, RuleCheck, RulesVerdict
 from farm.authoring.limits import Limit
 from farm.authoring.mutations import mutants
 from farm.authoring.samples import SMALL, calls_of, completed, samples
-from farm.cases.atb.case import Fill
-from farm.cases.atb.status import Stage
+from farm.cases.inputs import InputFill
 from farm.cases.specs import TensorSpec
 from farm.errors import Unsupported
 from farm.operators.base import Operator
+from farm.operators.status import Stage
 from farm.socs import Soc
 
 _ALWAYS = {"WrongZeroDim"} | {
@@ -28,9 +28,9 @@ _ALWAYS = {"WrongZeroDim"} | {
 
 def find_negatives(
     kind: type[Operator], limits: Sequence[Limit], socs: Sequence[Soc]
-) -> list[Call]:
+) -> list[OperatorCall]:
     """Each is refused on at least one of the SoCs."""
-    search = _Search(socs)
+    search = _NegativeSearch(socs)
     examples = samples(kind, *SMALL, socs)
     for limit in limits:
         if limit.past and (at := completed(limit.at, socs)):
@@ -48,25 +48,27 @@ def find_negatives(
     return search.found
 
 
-def _random(call: Call) -> Call:
+def _random(call: OperatorCall) -> OperatorCall:
     """`customize` may mend what a negative row gets wrong on purpose."""
-    return replace(call, inputs=tuple(replace(tensor, fill=Fill.RANDOM) for tensor in call.inputs))
+    return replace(
+        call, inputs=tuple(replace(tensor, fill=InputFill.RANDOM) for tensor in call.inputs)
+    )
 
 
-def _is_modest(call: Call) -> bool:
+def _is_modest(call: OperatorCall) -> bool:
     """Two devices of any size can run it."""
     return call.elements <= MOST_ELEMENTS and call.params.get("rankSize", 1) <= 2
 
 
-class _Search:
+class _NegativeSearch:
     def __init__(self, socs: Sequence[Soc]) -> None:
-        self.found: list[Call] = []
+        self.found: list[OperatorCall] = []
         self._socs = socs
-        self._broken: set[tuple[Soc, Check]] = set()
-        self._met: set[tuple[Soc, Check]] = set()
+        self._broken: set[tuple[Soc, RuleCheck]] = set()
+        self._met: set[tuple[Soc, RuleCheck]] = set()
         self._mistakes: set[str] = set()
 
-    def explore(self, seeds: Sequence[Call]) -> None:
+    def explore(self, seeds: Sequence[OperatorCall]) -> None:
         modes = list({seed.name: seed.params for seed in seeds}.values())
         queue = deque(seeds)
         for seed in seeds:
@@ -83,8 +85,13 @@ class _Search:
                     queue.append(replace(whole, name=seed.name))
 
     def consider(
-        self, call: Call, seed: Call, *, always: bool = False, any_size: bool = False
-    ) -> set[tuple[Soc, Check]]:
+        self,
+        call: OperatorCall,
+        seed: OperatorCall,
+        *,
+        always: bool = False,
+        any_size: bool = False,
+    ) -> set[tuple[Soc, RuleCheck]]:
         """Keeps the call if it is refused in a new way. Gives the checks that it met."""
         call = _random(call)
         verdicts = self._verdicts(call)
@@ -99,24 +106,26 @@ class _Search:
                 self.found.append(replace(whole, name=f"{seed.name}_{call.name}"))
         return _met(verdicts)
 
-    def _verdicts(self, call: Call) -> dict[Soc, Verdict]:
+    def _verdicts(self, call: OperatorCall) -> dict[Soc, RulesVerdict]:
         try:
             return {soc: call.verdict(soc) for soc in self._socs}
         except Unsupported:
             return {}
 
 
-def _met(verdicts: Mapping[Soc, Verdict]) -> set[tuple[Soc, Check]]:
+def _met(verdicts: Mapping[Soc, RulesVerdict]) -> set[tuple[Soc, RuleCheck]]:
     return {(soc, check) for soc, verdict in verdicts.items() for check in verdict.applied}
 
 
-def _settings(verdicts: Mapping[Soc, Verdict]) -> Iterator[dict[str, Any]]:
+def _settings(verdicts: Mapping[Soc, RulesVerdict]) -> Iterator[dict[str, Any]]:
     for verdict in verdicts.values():
         if verdict.operator:
             yield verdict.operator.model_dump(by_alias=True, exclude={"soc", "promoted"})
 
 
-def _outputs(call: Call, verdicts: Mapping[Soc, Verdict], seed: Call) -> tuple[TensorSpec, ...]:
+def _outputs(
+    call: OperatorCall, verdicts: Mapping[Soc, RulesVerdict], seed: OperatorCall
+) -> tuple[TensorSpec, ...]:
     """A row that stops before its outputs are used still has to declare some."""
     inferred = [verdict.inferred for verdict in verdicts.values()]
     return next(specs for specs in (call.outputs, *inferred, seed.outputs) if specs is not None)

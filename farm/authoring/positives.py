@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from farm.authoring.calls import MOST_ELEMENTS, Call
+from farm.authoring.calls import MOST_ELEMENTS, OperatorCall
 from farm.authoring.limits import Limit
 from farm.authoring.samples import completed, samples
 from farm.cases.specs import DType
@@ -40,7 +40,7 @@ _FEWEST = 5
 
 def func_positives(
     kind: type[Operator], limits: Sequence[Limit], socs: Sequence[Soc]
-) -> list[Call]:
+) -> list[OperatorCall]:
     """The usual sizes, spread over the modes; each limit; then the modes and dtypes left out."""
     chooser = _Chooser(kind, socs)
     for rows, width, dtype in _FUNC_SIZES:
@@ -52,7 +52,7 @@ def func_positives(
     return chooser.chosen[:MOST_POSITIVES]
 
 
-def perf_positives(kind: type[Operator], socs: Sequence[Soc]) -> list[Call]:
+def perf_positives(kind: type[Operator], socs: Sequence[Soc]) -> list[OperatorCall]:
     """The most used mode, from small to large."""
     chooser = _Chooser(kind, socs)
     for rows, width, dtype in _PERF_SIZES:
@@ -61,13 +61,13 @@ def perf_positives(kind: type[Operator], socs: Sequence[Soc]) -> list[Call]:
     return sorted(chooser.chosen, key=lambda call: call.elements)
 
 
-def _dtype(call: Call) -> DType:
+def _dtype(call: OperatorCall) -> DType:
     return [*call.specs, *(call.outputs or ())][0].dtype
 
 
 class _Chooser:
     def __init__(self, kind: type[Operator], socs: Sequence[Soc]) -> None:
-        self.chosen: list[Call] = []
+        self.chosen: list[OperatorCall] = []
         self._kind = kind
         self._socs = socs
         self._uses: Counter[str] = Counter()
@@ -76,7 +76,7 @@ class _Chooser:
     def choose(self, rows: int, width: int, dtype: DType, *, vary: bool) -> None:
         """Prefers a mode that keeps the width as it is, and that every SoC accepts."""
 
-        def drawbacks(call: Call) -> tuple[int, ...]:
+        def drawbacks(call: OperatorCall) -> tuple[int, ...]:
             rounded = all(width not in spec.shape for spec in call.specs)
             refusals = sum(completed(call, [soc]) is None for soc in self._socs)
             if vary:
@@ -101,17 +101,17 @@ class _Chooser:
             for call in islice(self._candidates(rows, 32 * rows), len(self.chosen) < _FEWEST):
                 self.take(call)
 
-    def take(self, call: Call) -> None:
+    def take(self, call: OperatorCall) -> None:
         if usable := self._usable(call):
             self._uses.update([call.name, _dtype(usable)])
             shape = "x".join(map(str, [*usable.specs, *(usable.outputs or ())][0].shape))
             name = f"{call.name}_{shape}_{_dtype(usable).atb_name.title()}"
             self.chosen.append(replace(usable, name=name))
 
-    def _candidates(self, rows: int, width: int) -> Iterator[Call]:
+    def _candidates(self, rows: int, width: int) -> Iterator[OperatorCall]:
         return filter(None, map(self._usable, samples(self._kind, rows, width, self._socs)))
 
-    def _usable(self, call: Call) -> Call | None:
+    def _usable(self, call: OperatorCall) -> OperatorCall | None:
         whole = completed(call, self._socs)
         usable = whole and whole.elements <= MOST_ELEMENTS and whole not in self.chosen
         return whole if usable else None

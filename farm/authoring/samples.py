@@ -5,47 +5,47 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
-from farm.authoring.calls import Call, Check
-from farm.cases.atb.case import Input
-from farm.cases.atb.status import Stage
+from farm.authoring.calls import OperatorCall, RuleCheck
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, TensorSpec
 from farm.errors import Unsupported
 from farm.operators import rules
 from farm.operators.base import Example, Operator
 from farm.operators.checks import Refusal
-from farm.operators.signature import Slot
+from farm.operators.signature import SignatureSlot
+from farm.operators.status import Stage
 from farm.socs import Soc
 
 SMALL = (6, 96)
 """Rows and width that suit most alignments and equal no other dimension by chance."""
 
 
-def samples(kind: type[Operator], rows: int, width: int, socs: Sequence[Soc]) -> list[Call]:
+def samples(kind: type[Operator], rows: int, width: int, socs: Sequence[Soc]) -> list[OperatorCall]:
     """Named after their examples. The rules may refuse some, for their size or on one SoC."""
     return [
         call for example in kind.examples(rows, width) for call in calls_of(kind, example, socs)
     ]
 
 
-def calls_of(kind: type[Operator], example: Example, socs: Sequence[Soc]) -> Iterator[Call]:
+def calls_of(kind: type[Operator], example: Example, socs: Sequence[Soc]) -> Iterator[OperatorCall]:
     """One for each signature; in float16 if the parameters are refused and so have none."""
-    found: dict[tuple[Slot, ...], None] = {}
+    found: dict[tuple[SignatureSlot, ...], None] = {}
     for soc in socs:
         with suppress(Refusal, Unsupported):
             signatures = rules.create(kind, example.params, soc).signatures()
             found |= {s.inputs: None for s in signatures if len(s.inputs) == len(example.shapes)}
-    for slots in found or [(Slot(DType.FLOAT16),) * len(example.shapes)]:
+    for slots in found or [(SignatureSlot(DType.FLOAT16),) * len(example.shapes)]:
         inputs = tuple(_input(example, index, slot) for index, slot in enumerate(slots))
-        yield Call(kind, example.params, inputs, name=example.name)
+        yield OperatorCall(kind, example.params, inputs, name=example.name)
 
 
-def _input(example: Example, index: int, slot: Slot) -> Input:
+def _input(example: Example, index: int, slot: SignatureSlot) -> Input:
     low, high = example.ranges.get(index, (-4, 4) if "int" in slot.dtype else (-1, 1))
     spec = TensorSpec(slot.dtype, tuple(example.shapes[index]), slot.format)
     return Input(spec, low=low, high=high)
 
 
-def completed(call: Call, socs: Sequence[Soc]) -> Call | None:
+def completed(call: OperatorCall, socs: Sequence[Soc]) -> OperatorCall | None:
     """With its real inputs and its outputs, as on the first SoC that accepts it, if one does."""
     for soc in socs:
         with suppress(Unsupported):
@@ -55,10 +55,10 @@ def completed(call: Call, socs: Sequence[Soc]) -> Call | None:
     return None
 
 
-def checks_of(kind: type[Operator], socs: Sequence[Soc]) -> set[Check]:
+def checks_of(kind: type[Operator], socs: Sequence[Soc]) -> set[RuleCheck]:
     """The checks that the examples meet on these SoCs, but for those that bar only other SoCs."""
-    applied: set[Check] = set()
-    broken: dict[Soc, set[Check | None]] = {soc: set() for soc in Soc}
+    applied: set[RuleCheck] = set()
+    broken: dict[Soc, set[RuleCheck | None]] = {soc: set() for soc in Soc}
     for call, soc in product(samples(kind, *SMALL, socs), Soc):
         with suppress(Unsupported):
             verdict = call.verdict(soc, None if soc in socs else Stage.CREATE)

@@ -4,11 +4,11 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from farm.cases.atb import reader
 from farm.cases.model import Kind, Source
 from farm.errors import FarmError
 from farm.files.table import WORKBOOK_SUFFIXES, read_table
 from farm.files.text import read_text
+from farm.formats.atb import reader
 
 
 def split(path: Path) -> dict[Kind, str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from farm.enums import StrEnum
 from farm.socs import Soc
@@ -49,14 +49,20 @@ Locate = Callable[[str], Path]
 """Finds a file from the name that a case gives it."""
 
 
+class Tags(NamedTuple):
+    """What a row says of its purpose. A job can select rows by these."""
+
+    test_type: str = "Function"
+    level: str | None = None
+    model: str | None = None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     """One row, parsed and frozen. Each format has a subclass."""
 
     format: ClassVar[str]
-    """Stored with each result, to say whose `restore` reads its definition."""
-    runner: ClassVar[str]
-    """The `module:function` that turns this case and a Context into an Outcome."""
+    """The name of its Format. It is stored with each result."""
 
     source: Source
     line: int
@@ -78,14 +84,12 @@ class Case:
         return f"{self.source.path}:{self.line}"
 
     def definition(self) -> Mapping[str, Any]:
-        """JSON from which `restore` builds this case again. For a CSV row, its cells."""
+        """JSON from which its format builds this case again. For a CSV row, its cells."""
         raise NotImplementedError
 
-    @classmethod
-    def restore(
-        cls, definition: Mapping[str, Any], source: Source, line: int, locate: Locate
-    ) -> Case:
-        raise NotImplementedError
+    @property
+    def tags(self) -> Tags:
+        return Tags()
 
     def applies_to(self, soc: Soc) -> bool:
         return True
@@ -152,6 +156,11 @@ class InvalidCase(Case):
     problem: str
     """The column and the cause."""
     cells: Mapping[str, str]
+    stated_tags: Tags = field(default_factory=Tags)
+
+    @property
+    def tags(self) -> Tags:
+        return self.stated_tags
 
     def definition(self) -> Mapping[str, Any]:
         return self.cells

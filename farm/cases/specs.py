@@ -77,7 +77,7 @@ _ALIASES = {alias: name for name, alias in _ATB_NAMES.items()} | {
 }
 
 
-class Format(IntEnum):
+class MemoryFormat(IntEnum):
     """Memory formats, by their numbers in ACL."""
 
     UNDEFINED = -1
@@ -99,7 +99,7 @@ class Format(IntEnum):
 class TensorSpec:
     dtype: DType
     shape: Shape
-    format: Format = Format.ND
+    format: MemoryFormat = MemoryFormat.ND
 
     @property
     def rank(self) -> int:

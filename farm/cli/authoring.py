@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from farm.authoring.findings import Fault, Finding, Severity
+from farm.authoring.lint_issues import LintCheck, LintIssue, Severity
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_records
 from farm.cli.selecting import comma_separated
 from farm.errors import FarmError
 from farm.files.atomic import replacing
 from farm.files.escaping import printable
+from farm.reporting.terminal import print_records
 from farm.socs import Soc
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ _force_option = click.option("--force", is_flag=True, help="Overwrite files that
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @format_option
 def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: str) -> None:
-    """Check case files against the operators' rules. Needs no device.
+    """RuleCheck case files against the operators' rules. Needs no device.
 
     Also lists each operator's checks that no negative row reaches.
 
@@ -58,20 +58,20 @@ def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: 
     """
     from farm.authoring.lint_rules import lint_rules
     from farm.authoring.lint_text import lint_text
-    from farm.cases.loading import load
+    from farm.formats.loading import load
 
     corpus = load(paths)
     for note in corpus.notes:
         click.echo(printable(note), err=True)
     if not corpus.cases:
         raise FarmError(f"no rows to check in {', '.join(map(str, paths))}")
-    findings = [*lint_text(corpus.cases), *lint_rules(corpus.cases, socs)]
-    findings.sort(key=lambda finding: (finding.case.source.path, finding.case.line))
+    issues = [*lint_text(corpus.cases), *lint_rules(corpus.cases, socs)]
+    issues.sort(key=lambda issue: (issue.case.source.path, issue.case.line))
     if output_format == "table":
-        _print_findings(findings)
+        _print_findings(issues)
     else:
-        print_records([finding.as_record() for finding in findings], output_format)
-    counts = Counter(finding.fault.severity for finding in findings)
+        print_records([issue.as_record() for issue in issues], output_format)
+    counts = Counter(issue.fault.severity for issue in issues)
     summary = ", ".join(f"{severity}s: {counts[severity]}" for severity in Severity)
     if elsewhere := sum(not any(map(case.applies_to, socs)) for case in corpus.cases):
         summary += f"; rows for other SoCs, which --soc would put to the rules: {elsewhere}"
@@ -80,17 +80,17 @@ def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: 
         raise click.exceptions.Exit(Exit.FOUND)
 
 
-def _print_findings(findings: Sequence[Finding]) -> None:
+def _print_findings(issues: Sequence[LintIssue]) -> None:
     """As a compiler does, so that editors can jump to the rows."""
     lines, unreached = [], dict[str, list[str]]()
-    for finding in findings:
-        case, fault = finding.case, finding.fault
-        if fault is Fault.UNREACHED_CHECK:
-            unreached.setdefault(case.op, []).append(f"  {finding.message}")
+    for issue in issues:
+        case, fault = issue.case, issue.fault
+        if fault is LintCheck.UNREACHED_CHECK:
+            unreached.setdefault(case.op, []).append(f"  {issue.message}")
         else:
             inside = Path(case.source.path).is_relative_to(Path.cwd())
             where = os.path.relpath(case.where) if inside else case.where
-            lines.append(f"{where}: {fault.severity}: {finding.message} [{fault}]")
+            lines.append(f"{where}: {fault.severity}: {issue.message} [{fault}]")
     for op, checks in sorted(unreached.items()):
         lines += ["", f"Checks of {op} that no negative row reaches:", *checks]
     for line in lines:

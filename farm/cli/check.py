@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from farm import limits
-from farm.cli import findings
+from farm.cli import diagnosis
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, pairs
-from farm.cli.output import print_json, print_records
+from farm.reporting.terminal import print_json, print_records
 
 _PATH = click.Path(path_type=Path)
 
@@ -39,7 +39,7 @@ def _shape(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     "--third-party", type=_PATH, metavar="FILE", help="What cross_check measures against."
 )
 @click.option("--plugin", "plugins", type=_PATH, multiple=True, help="Registers comparisons.")
-@findings.picture_option
+@diagnosis.picture_option
 @format_option
 def check(
     actual: Path,
@@ -77,6 +77,6 @@ def check(
     elif output_format == "csv":
         print_records([found], "csv")
     else:
-        findings.print_finding(found)
-    findings.draw(found, picture)
+        diagnosis.print_diagnosis(found)
+    diagnosis.draw(found, picture)
     sys.exit(Exit.GOOD if found["status"] == "passed" else Exit.FOUND)

@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from farm.analysis.naming import is_soc
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_json, print_records, print_table
 from farm.files.escaping import printable
+from farm.reporting.terminal import print_json, print_records, print_table
 
 if TYPE_CHECKING:
-    from farm.analysis.compare import Comparison
     from farm.store.layout import Store
 
 _ENDS = 10
+
+
+if TYPE_CHECKING:
+    from farm.analysis.compare import SocComparison
 
 
 @main.command()
@@ -31,22 +33,25 @@ def compare(socs: tuple[str, str], track: str, store: "Store", output_format: st
       farm compare Ascend910B Ascend950
       farm compare 910B 950 --track nightly --format csv
     """
-    from farm.analysis.compare import Pair, compare, recent_results
+    from farm.analysis.compare import CasePair, compare, soc_among
+    from farm.analysis.latest import read_latest
+    from farm.analysis.per_case import case_columns
     from farm.store.reading import runs_of
 
-    results = recent_results(store, runs_of(store, track), socs)
-    stored = results["soc"].unique().to_pylist()
-    left, right = (next((soc for soc in stored if is_soc(soc, typed)), typed) for typed in socs)
+    results = read_latest(store, runs_of(store, track), case_columns()).results
+    left, right = (soc_among(results, typed) for typed in socs)
     found = compare(results, left, right)
     if output_format == "json":
         print_json(asdict(found))
     elif output_format == "csv":
-        print_records([vars(pair) for pair in found.pairs], "csv", list(Pair.__dataclass_fields__))
+        print_records(
+            [vars(pair) for pair in found.pairs], "csv", list(CasePair.__dataclass_fields__)
+        )
     else:
         _show(found)
 
 
-def _show(found: "Comparison") -> None:
+def _show(found: "SocComparison") -> None:
     left, right = printable(found.left), printable(found.right)
     click.echo(
         f"{found.paired:,} paired, {found.only_left:,} only on {left}, "

@@ -11,8 +11,8 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option
-from farm.cli.output import print_records, print_table
 from farm.errors import FarmError
+from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
     from farm.devices.base import Card

@@ -8,7 +8,7 @@ import click
 from farm.analysis.changes import movement
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_records, print_table
+from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
     from farm.store.layout import Store

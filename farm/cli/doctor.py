@@ -7,7 +7,7 @@ import click
 
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option
-from farm.cli.output import print_records
+from farm.reporting.terminal import print_records
 
 
 @main.command()
@@ -41,17 +41,17 @@ def doctor(card: int | None, timeout: float, output: Path, output_format: str) -
       farm doctor --card 3 -o node7.json
     """
     from farm.doctor.examination import examine
-    from farm.doctor.finding import Verdict
     from farm.doctor.report import report
+    from farm.doctor.result import CheckStatus
 
     output.open("a").close()  # Fails now, and not after the checks.
-    findings = []
-    for finding in examine(card, timeout):
-        click.echo(f"{finding.check}: {finding.verdict}", err=True)
-        findings.append(finding)
-    whole = report(findings)
+    results = []
+    for result in examine(card, timeout):
+        click.echo(f"{result.check}: {result.verdict}", err=True)
+        results.append(result)
+    whole = report(results)
     output.write_text(json.dumps(whole, indent=1) + "\n")
     print_records(whole["checks"], output_format, ["check", "verdict", "assumption", "found"])
     click.echo(f"The report is in {output}", err=True)
-    if any(finding.verdict is Verdict.FAILED for finding in findings):
+    if any(result.verdict is CheckStatus.FAILED for result in results):
         raise click.exceptions.Exit(Exit.FOUND)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from farm.cli import findings
+from farm.cli import diagnosis
 from farm.cli.group import main
 from farm.cli.options import format_option
-from farm.cli.output import print_json, print_records, print_table
+from farm.reporting.terminal import print_json, print_records, print_table
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
 
 
 @main.command()
-@findings.case_options
-@findings.picture_option
+@diagnosis.case_options
+@diagnosis.picture_option
 @format_option
 def explain(
     case: str,
@@ -45,13 +45,13 @@ def explain(
         print_records([found], "csv")
     else:
         _print(found)
-    findings.draw(found, picture)
+    diagnosis.draw(found, picture)
 
 
 def _print(found: dict[str, Any]) -> None:
     place = found["device_id"] or found["soc"]
     call = filter(None, (found["op"], found["params"], found["dtype"], found["shapes"]))
-    findings.print_facts(
+    diagnosis.print_facts(
         {
             "Case": f"{found['case_name']} ({found['row_id']}, id {found['case_id']})",
             "Call": " ".join(call),
@@ -62,8 +62,8 @@ def _print(found: dict[str, Any]) -> None:
             "Files": " ".join(found["artifacts"]) or None,
         }
     )
-    findings.print_finding(found)
-    findings.print_log(found["log"])
+    diagnosis.print_diagnosis(found)
+    diagnosis.print_log(found["log"])
     history = found["history"]
     filled = [name for name in history[0] if any(point[name] is not None for point in history)]
     print_table(history, filled, title="History")

@@ -4,13 +4,16 @@ import io
 import logging
 import sys
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from farm import __version__
 from farm.errors import FarmError, Incomplete
 from farm.files.escaping import printable
+from farm.versions import __version__
+
+if TYPE_CHECKING:
+    from farm.analysis.report import Verdict
 
 
 class Exit(IntEnum):
@@ -19,6 +22,10 @@ class Exit(IntEnum):
     """A case did not pass, or a regression or lint error was found."""
     USAGE = 2
     INCOMPLETE = 3
+
+    @classmethod
+    def of(cls, verdict: "Verdict") -> "Exit":
+        return {"passed": cls.GOOD, "failed": cls.FOUND}.get(verdict, cls.INCOMPLETE)
 
 
 class _Group(click.Group):

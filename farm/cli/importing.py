@@ -7,7 +7,7 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_records
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.store.layout import Store

@@ -7,8 +7,8 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option
-from farm.cli.output import print_records
 from farm.cli.selecting import job_fields, selection_options
+from farm.reporting.terminal import print_records
 
 
 @main.command("list")

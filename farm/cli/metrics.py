@@ -8,7 +8,7 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option
-from farm.cli.output import print_records
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
@@ -44,7 +44,7 @@ def metrics(
     from farm.monitoring import publishing
     from farm.monitoring.metrics import read_metrics
 
-    if not any(store.root.glob("runs/*")):
+    if not store.count_records():
         log.warning("%s holds no runs; fill it with `farm run` or `farm import`", store.root)
     readings = read_metrics(store)
     if textfile:

@@ -1,5 +1,6 @@
 """`farm prune`."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option
-from farm.cli.output import print_records
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
@@ -79,8 +80,10 @@ def _old(store: "Store", track: str | None, days: int, keep: int, dumps_only: bo
 
     before = datetime.now(timezone.utc) - timedelta(days=days)
     going = []
-    for name in [track] if track else sorted({run.track for run in store.runs()}) or ["default"]:
-        runs = runs_of(store, name)
+    tracks = defaultdict(list)
+    for run in runs_of(store, track) if track else store.runs() or [store.find()]:
+        tracks[run.track].append(run)
+    for name, runs in sorted(tracks.items()):
         old = old_runs(runs, before, keep)
         needed = {run.run_id for run in witnesses(store, runs)} if old and not dumps_only else ()
         if spared := sum(run.run_id in needed for run in old):

@@ -11,8 +11,8 @@ from farm.analysis.changes import Change, ChangeKind, ChangeState
 from farm.analysis.naming import case_ids, is_op, is_soc
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_records, print_table
 from farm.errors import FarmError
+from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
     from farm.store.layout import Store

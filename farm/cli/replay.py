@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from farm.cli import findings
+from farm.cli import diagnosis
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option
-from farm.cli.output import print_records, print_table
 from farm.cli.selecting import comma_separated
 from farm.errors import FarmError
 from farm.files.atomic import write_text
 from farm.files.escaping import file_name
 from farm.outcome import BLAMED, NOT_RUN, Status
+from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
     from farm.debugging.lookup import Stored
@@ -33,7 +33,7 @@ _COLUMNS = ("step", "provider", "shapes", "status", "error_ratio", "diagnosis", 
 
 
 @main.command()
-@findings.case_options
+@diagnosis.case_options
 @click.option("--shrink", is_flag=True, help="Write the smallest row that fails the same way.")
 @click.option("-o", "--output", type=_FILE, metavar="FILE.csv", help="Where --shrink writes it.")
 @click.option("--probe", is_flag=True, help="Try float32, an aligned shape, ones, and once more.")
@@ -149,8 +149,8 @@ def _against_stored(replay: Replay, outcome: Outcome, stored: Stored) -> str:
 def _print_first(outcome: Outcome) -> None:
     from farm.debugging.explanation import of_outcome
 
-    findings.print_finding(of_outcome(outcome))
-    findings.print_log(outcome.log)
+    diagnosis.print_diagnosis(of_outcome(outcome))
+    diagnosis.print_log(outcome.log)
 
 
 def _probed(replay: Replay, failure: Outcome) -> list[Step]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -12,11 +11,12 @@ import click
 
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, pairs, store_option
-from farm.cli.output import print_json, print_records
 from farm.cli.selecting import comma_separated, job_fields, selection_options
-from farm.errors import FarmError, Incomplete
+from farm.errors import FarmError
+from farm.reporting.terminal import print_json, print_records
 
 if TYPE_CHECKING:
+    from farm.analysis.report import Report
     from farm.job.model import Job
     from farm.store.layout import Store
     from farm.store.runs import Run
@@ -115,29 +115,39 @@ def run(
       farm run perf.csv --provider torch-compile --baseline torch
       farm run --resume latest
     """
-    from farm import exports
+    from farm.reporting import files
     from farm.sweep.deadline import parse
-    from farm.sweep.launch import sweep
 
     ends_at = parse(deadline, datetime.now()) if deadline else None
     for output in outputs:
-        exports.check(output)
+        files.check(output)
     if atb_results:
         atb_results.mkdir(parents=True, exist_ok=True)
     job, resumed = _job(paths, _flags(options), store, resume, rerun_failed)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        swept = sweep(job, store, resumed=resumed, deadline=ends_at)
-    except KeyboardInterrupt:
-        raise Incomplete("the sweep was interrupted") from None
-    status = _tell(store, swept, job, output_format)
+    report = _sweep(job, store, resumed, ends_at)
+    _print(report, output_format)
     for output in outputs:
-        exports.write(store, swept, output)
+        files.write(report, output)
     if atb_results:
-        from farm.exports.atb_results import write
+        from farm.reporting.atb_results import write
 
-        write(store, swept, atb_results)
-    sys.exit(status)
+        write(report, atb_results)
+    sys.exit(Exit.of(report.verdict))
+
+
+def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | None) -> Report:
+    from farm.analysis.report import Report
+    from farm.cli.signals import interruptible, stop_on_signals
+    from farm.store.runs import State
+    from farm.sweep.launch import open_cluster
+    from farm.sweep.preparation import prepare
+
+    with interruptible():
+        prepared = prepare(job, store, resumed)
+        if prepared.run.state is not State.COMPLETE:
+            with open_cluster(job) as cluster:
+                cluster.sweep(prepared, stop_on_signals(deadline))
+    return Report(store, prepared.run)
 
 
 def _flags(options: dict[str, Any]) -> dict[str, Any]:
@@ -171,20 +181,20 @@ def _job(
     if rerun_failed:
         earlier = earlier_sweep(store, rerun_failed, job.track)
         flags["select"]["case_ids"] = failed_case_ids(store, earlier)
-        return assemble(paths, flags, earlier.job), None
+        # The new run tests whatever is there now, which may be another commit.
+        labels = {key: value for key, value in earlier.labels.items() if key != "commit"}
+        return assemble(paths, flags, earlier.job | {"labels": labels}), None
     return job, None
 
 
-def _tell(store: Store, swept: Run, job: Job, output_format: str) -> Exit:
-    from farm.cli.summary import as_json, print_summary
+def _print(report: Report, output_format: str) -> None:
+    from farm.reporting.sweep_summary import as_json, print_summary
     from farm.store.reading import read_results
-    from farm.sweep.summary import summarise
 
-    summary = summarise(store, swept, job)
     if output_format == "json":
-        print_json(as_json(summary))
+        print_json(as_json(report))
     elif output_format == "csv":
-        print_records(read_results(store, swept, _CSV_COLUMNS).to_pylist(), "csv", _CSV_COLUMNS)
+        results = read_results(report.store, report.run, _CSV_COLUMNS)
+        print_records(results.to_pylist(), "csv", _CSV_COLUMNS)
     else:
-        print_summary(summary)
-    return Exit.INCOMPLETE if summary.incomplete else Exit.GOOD if summary.good else Exit.FOUND
+        print_summary(report)

@@ -11,11 +11,11 @@ import click
 
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option
-from farm.cli.output import print_records
 from farm.errors import FarmError
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
-    from farm.simulator.logs.instructions import Unit
+    from farm.formats.simulator.logs.instructions import Unit
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def sim() -> None:
 @contextmanager
 def _units(folder: Path, name: str) -> Iterator[list["Unit"]]:
     """Once they have been read, says which lines were passed over."""
-    from farm.simulator.logs.instructions import COMPLETION_LOG, ISSUE_LOG, find_units
+    from farm.formats.simulator.logs.instructions import COMPLETION_LOG, ISSUE_LOG, find_units
 
     units = [unit for unit in find_units(folder) if name in unit.name]
     if not units:
@@ -68,9 +68,9 @@ def latency(
       farm sim latency build/bin/camodel_log
       farm sim latency build/ --unit core0.veccore0 --format json
     """
+    from farm.formats.simulator.expected import default_table, read_expected
+    from farm.formats.simulator.logs.latency import measure
     from farm.registry import unknown
-    from farm.simulator.expected import default_table, read_expected
-    from farm.simulator.logs.latency import measure
 
     expected = read_expected(table or default_table())
     if chip and chip.lower() not in expected:
@@ -106,7 +106,7 @@ def gaps(folder: Path, unit: str, output_format: str) -> None:
     Examples:
       farm sim gaps build/bin/camodel_log
     """
-    from farm.simulator.logs.gaps import summarise
+    from farm.formats.simulator.logs.gaps import summarise
 
     with _units(folder, unit) as units:
         records = summarise(each.issues for each in units if each.issues)
@@ -131,7 +131,7 @@ def cycles(folder: Path, unit: str, output_format: str) -> None:
     Examples:
       farm sim cycles build/bin/camodel_log --format json
     """
-    from farm.simulator.logs.cycles import totals
+    from farm.formats.simulator.logs.cycles import totals
 
     with _units(folder, unit) as units:
         found = [totals(each) for each in units]
@@ -153,7 +153,7 @@ def show(folder: Path, which: str, unit: str, output_format: str) -> None:
       farm sim show build/bin/camodel_log 90
       farm sim show build/bin/camodel_log 0x10f86084
     """
-    from farm.simulator.logs.lookup import executions
+    from farm.formats.simulator.logs.lookup import executions
 
     if not re.fullmatch(r"[0-9]{1,18}|0x[0-9a-fA-F]{1,16}", which):
         raise FarmError(f"{which!r} is neither an id, as 90, nor a PC, as 0x10f86084")
@@ -182,8 +182,8 @@ def timeline(folder: Path, unit: str, output: Path, first: int, last: int | None
     Examples:
       farm sim timeline build/bin/camodel_log -o trace.json --from 2600 --to 3300
     """
-    from farm.simulator.logs.latency import with_both_logs
-    from farm.simulator.logs.timeline import write_timeline
+    from farm.formats.simulator.logs.latency import with_both_logs
+    from farm.formats.simulator.logs.timeline import write_timeline
 
     with _units(folder, unit) as units:
         slices = write_timeline(with_both_logs(units, "a timeline"), output, first, last)

@@ -6,9 +6,9 @@ import click
 
 from farm.cli.group import Exit
 from farm.cli.options import format_option, pairs
-from farm.cli.output import print_records
 from farm.cli.sim import sim
 from farm.errors import FarmError
+from farm.reporting.terminal import print_records
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DTYPES = ["float32", "float16", "bfloat16", *_INTEGERS]
@@ -67,10 +67,10 @@ def ub(
 
     import torch
 
+    from farm.formats.simulator import ub_check
+    from farm.formats.simulator.logs.ub import Region, find_write_log, replay
     from farm.outcome import Status
     from farm.precision.rule import Rule
-    from farm.simulator import ub_check
-    from farm.simulator.logs.ub import Region, find_write_log, replay
 
     element: torch.dtype = getattr(torch, dtype)
     log = find_write_log(path)

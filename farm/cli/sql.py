@@ -7,8 +7,8 @@ import click
 
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option
-from farm.cli.output import print_records
 from farm.errors import FarmError
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
@@ -31,7 +31,7 @@ def sql(query: str, store: "Store", output_format: str) -> None:
     """
     from farm.store import views
 
-    if not any(store.root.glob("runs/*")):
+    if not store.count_records():
         log.warning("%s holds no runs; fill it with `farm run` or `farm import`", store.root)
     table = views.query_table(store, query)
     try:

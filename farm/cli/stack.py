@@ -8,8 +8,8 @@ import click
 
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option
-from farm.cli.output import print_records
 from farm.monitoring.addresses import DEFAULT_PORT
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.monitoring.stack import Stack

@@ -7,14 +7,11 @@ import click
 from farm.analysis.naming import is_soc
 from farm.cli.group import main
 from farm.cli.options import format_option, store_option, track_option
-from farm.cli.output import print_records
+from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
 
-_MEASURES = ("latency_us", "latency_index", "cycles", "cycles_index", "error_ratio")
-_OF_A_CASE = ("status", *_MEASURES, "changes")
-_OF_MANY = ("passed", "tested", "pass_rate", *_MEASURES, "worse", "better")
 _SERIES = ("case_name", "case_id", "op", "soc", "target_soc", "provider")
 
 
@@ -46,7 +43,7 @@ def trend(
       farm trend --track nightly --format csv
     """
     from farm.analysis.regressions import find_changes, history_of
-    from farm.analysis.trend import CasePoint, SuitePoint, Trends
+    from farm.analysis.trend import CasePoint, SuitePoint, Trends, flattened
 
     history = history_of(store, track)
     trends = Trends(history, find_changes(history))
@@ -55,13 +52,16 @@ def trend(
         points = trends.of_suite(op)
     else:
         points = [point for found in trends.find(case, op) for point in trends.of_case(found)]
-    records = [vars(point) for point in points if soc is None or is_soc(point.soc, soc)]
+    records = [flattened(point) for point in points if soc is None or is_soc(point.soc, soc)]
     if last:
         since = sorted({record["started_at"] for record in records})[-last:]
         records = [record for record in records if record["started_at"] >= since[0]]
     if output_format == "table" and case is not None:
         records = [record | {"changes": "; ".join(record["changes"]) or None} for record in records]
     varying = [name for name in _SERIES if len({record.get(name) for record in records}) > 1]
-    shown = _OF_MANY if case is None else _OF_A_CASE
+    figures = list(points[0].figures) if points else []
+    shown = ["status", *figures, "changes"]
+    if case is None:
+        shown = ["passed", "tested", "pass_rate", *figures, "worse", "better"]
     filled = [name for name in shown if any(record.get(name) is not None for record in records)]
     print_records(records, output_format, ["started_at", "run_id", *varying, *filled])

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import ray
 
-from farm.cluster.executor import Unsound
+from farm.cluster.executor import ProbeFailed
 from farm.errors import FarmError, describe
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ async def _result(call: Any) -> Any:
         # Shielded, because Ray complains if it completes a future that has been cancelled.
         return await asyncio.shield(answer)
     except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, FarmError | Unsound):
+        if isinstance(error.cause, FarmError | ProbeFailed):
             raise error.cause from None
         raise Lost(f"the farm failed on the node: {describe(error.cause)}") from error
 

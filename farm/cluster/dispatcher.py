@@ -7,18 +7,15 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from farm.cases.model import CaseFile
 from farm.cluster.builds import Builds
 from farm.cluster.calls import HolderLost, Lost, cancel_all
-from farm.cluster.pool import Pool, State
+from farm.cluster.lease import DeviceFailed, DeviceLease
+from farm.cluster.pool import LeaseState, Pool
 from farm.cluster.scheduler import Assignment, Scheduler
-from farm.cluster.shift import Shift
-from farm.cluster.station import Orders, Sick, Station
+from farm.cluster.setup import SweepSetup
+from farm.cluster.shard_run import ShardRun
 from farm.cluster.tasks import Attempt, Task
 from farm.errors import FarmError
-from farm.job.model import Job
-from farm.socs import Soc
-from farm.store.layout import Store
 
 log = logging.getLogger(__name__)
 
@@ -28,23 +25,14 @@ _STRAGGLERS_S = 30
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        job: Job,
-        kind: str,
-        targets: Sequence[Soc],
-        plugins: Sequence[CaseFile],
-        store: Store,
-        builds: dict[str, dict[str, str]],
-    ) -> None:
+    def __init__(self, setup: SweepSetup, builds: dict[str, dict[str, str]]) -> None:
         """`builds` is by node, and is filled in as executors start."""
-        self._job = job
-        self._scheduler = Scheduler(kind)
+        self._setup = setup
+        self._scheduler = Scheduler(setup.kind)
         self._changed = asyncio.Event()
-        admit = Builds(kind, builds, allow_mixed=job.allow_mixed_builds).admit
-        orders = Orders(job, kind, plugins, admit)
-        self.pool = Pool(orders, targets, store, self._scheduler, self._changed.set)
-        self._shifts: set[asyncio.Task[None]] = set()
+        admitted = Builds(setup.kind, builds, allow_mixed=setup.allow_mixed_builds)
+        self.pool = Pool(setup, admitted, self._scheduler, self._changed.set)
+        self._shard_runs: set[asyncio.Task[None]] = set()
         self._submitted: list[Task] = []
         self._refresh: asyncio.Task[None] | None = None
         self._refreshed_at = 0.0
@@ -58,14 +46,14 @@ class Dispatcher:
         while True:
             if self.pool.refusals:
                 raise next(iter(self.pool.refusals.values()))
-            serving, now = self.pool.count(State.SERVING), time.monotonic()
+            serving, now = self.pool.count(LeaseState.SERVING), time.monotonic()
             since = since if serving else now
-            unsettled = self.pool.count(State.OPENING) or (
-                self.pool.count(State.REQUESTED) and now - since < 2
+            unsettled = self.pool.count(LeaseState.OPENING) or (
+                self.pool.count(LeaseState.REQUESTED) and now - since < 2
             )
             if not unsettled or now - since > _STRAGGLERS_S:
                 return
-            if now - waiting_since > 20 and not serving and not self.pool.count(State.OPENING):
+            if now - waiting_since > 20 and not serving and not self.pool.count(LeaseState.OPENING):
                 log.info("Waiting for devices; another job on the cluster holds them")
                 waiting_since = float("inf")
             await self._next_change()
@@ -78,19 +66,19 @@ class Dispatcher:
         """Returns None when every task has been reported, and else why the rest cannot be."""
         stalled_since, patience = time.monotonic(), random.uniform(5, 15)
         while True:
-            self._start_shifts(report)
+            self._start_shard_runs(report)
             waiting = self._scheduler.waiting()
-            if not self._shifts and not waiting:
+            if not self._shard_runs and not waiting:
                 return None
-            if self._shifts or self.pool.count(State.OPENING):
+            if self._shard_runs or self.pool.count(LeaseState.OPENING):
                 stalled_since = time.monotonic()
             stalled_s = time.monotonic() - stalled_since
-            if self.pool.count(State.REQUESTED):
+            if self.pool.count(LeaseState.REQUESTED):
                 # Two sweeps may each hold a part of what the other needs. One of them lets go.
                 if stalled_s > patience:
                     self.pool.give_back()
                     stalled_since, patience = time.monotonic(), random.uniform(5, 15)
-            elif stalled_s > 2 * _REFRESH_S + (self._job.node_wait_s if self._job.address else 0):
+            elif stalled_s > 2 * _REFRESH_S + self._setup.node_wait_s:
                 needs = {
                     f"node with {need.ranks} devices" if need.ranks > 1 else "device": need.target
                     for need in waiting
@@ -102,7 +90,7 @@ class Dispatcher:
 
     async def halt(self) -> None:
         """Stops what is running. What it has finished is still reported."""
-        await cancel_all([*self._shifts, *filter(None, [self._refresh])])
+        await cancel_all([*self._shard_runs, *filter(None, [self._refresh])])
 
     async def close(self) -> None:
         await self.halt()
@@ -121,10 +109,10 @@ class Dispatcher:
             await asyncio.wait_for(self._changed.wait(), _REFRESH_S / 2)
         self._changed.clear()
 
-    def _start_shifts(self, report: Callable[[Attempt], None]) -> None:
-        for shift in [shift for shift in self._shifts if shift.done()]:
-            self._shifts.remove(shift)
-            shift.result()
+    def _start_shard_runs(self, report: Callable[[Attempt], None]) -> None:
+        for shard_run in [shard_run for shard_run in self._shard_runs if shard_run.done()]:
+            self._shard_runs.remove(shard_run)
+            shard_run.result()
         for refusal in list(self.pool.refusals.values())[self._refusals_told :]:
             log.warning("left out of the sweep: %s", refusal)
             self._refusals_told += 1
@@ -133,34 +121,34 @@ class Dispatcher:
             self._scheduler.submit(tasks)
             self.pool.kinds.update(map(self._scheduler.kind_for, self._scheduler.waiting()))
         for assignment in self._scheduler.assign():
-            shift = asyncio.ensure_future(self._work(assignment, report))
-            shift.add_done_callback(lambda _: self._changed.set())
-            self._shifts.add(shift)
+            shard_run = asyncio.ensure_future(self._work(assignment, report))
+            shard_run.add_done_callback(lambda _: self._changed.set())
+            self._shard_runs.add(shard_run)
 
     async def _work(self, assignment: Assignment, report: Callable[[Attempt], None]) -> None:
-        stations = [self.pool.stations[slot.id] for slot in assignment.slots]
-        shift = Shift(assignment.shard, stations, self._job, report)
+        leases = [self.pool.leases[slot.id] for slot in assignment.slots]
+        shard_run = ShardRun(assignment.shard, leases, self._setup, report)
         try:
-            await shift.run(
+            await shard_run.run(
                 want_spare=any(need.perf or need.alone for need in self._scheduler.waiting())
             )
-        except Sick as error:
-            self.pool.fail(error.station, error)
-            shift.abandon(f"{error.station.slot.id} was quarantined", hardware_fault=True)
-            await self._reset([station for station in stations if station is not error.station])
+        except DeviceFailed as error:
+            self.pool.fail(error.lease, error)
+            shard_run.abandon(f"{error.lease.slot.id} was quarantined", hardware_fault=True)
+            await self._reset([lease for lease in leases if lease is not error.lease])
         except (HolderLost, FarmError) as error:
-            for station in stations:
-                self.pool.fail(station, error)
-            shift.abandon(str(error), hardware_fault=True)
+            for lease in leases:
+                self.pool.fail(lease, error)
+            shard_run.abandon(str(error), hardware_fault=True)
         except Lost as error:
-            shift.abandon(str(error), hardware_fault=False)
-            await self._reset(stations)
+            shard_run.abandon(str(error), hardware_fault=False)
+            await self._reset(leases)
         self._scheduler.release(assignment)
-        self.submit(shift.leftover())
+        self.submit(shard_run.leftover())
 
-    async def _reset(self, stations: Sequence[Station]) -> None:
-        for station in stations:
+    async def _reset(self, leases: Sequence[DeviceLease]) -> None:
+        for lease in leases:
             try:
-                await station.retire()
-            except (Lost, Sick) as error:
-                self.pool.fail(station, error)
+                await lease.retire()
+            except (Lost, DeviceFailed) as error:
+                self.pool.fail(lease, error)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import faulthandler
 import gc
 import os
 import signal
@@ -16,11 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from farm.cases.model import Case
-from farm.cluster import reaper, spool
-from farm.cluster.holder import STACK_SIGNAL, oom_kills
+from farm.cluster import progress_log
+from farm.cluster.holder import oom_kills
 from farm.devices.base import DEVICES, Fault
 from farm.errors import FarmError, describe
 from farm.outcome import NOT_RUN, Outcome, Status
+from farm.process import reaper
+from farm.process.output_log import read_log, redirect_output
 from farm.settings import Settings
 from farm.socs import Soc
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from farm.execution.context import Context
 
 
-class Unsound(Exception):
+class ProbeFailed(Exception):
     """A fresh process could not open its device, or the probe came out wrong."""
 
 
@@ -45,20 +46,15 @@ class Identity:
 class Executor:
     """Until `open` it is a spare: torch is imported, and no device is touched."""
 
-    def __init__(self, desk: spool.Desk, cores: Sequence[int] | None) -> None:
+    def __init__(self, folder: progress_log.ExecutorFolder, cores: Sequence[int] | None) -> None:
         reaper.die_with_parent()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        desk.path.mkdir()
-        desk.pid.write_text(str(os.getpid()))
+        folder.path.mkdir()
+        folder.pid.write_text(str(os.getpid()))
         with suppress(OSError):  # Out of memory, the kernel should pick this and not the holder.
             Path("/proc/self/oom_score_adj").write_text("1000")
-        self._desk = desk
-        self._log = os.open(desk.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        for stream in (1, 2):
-            os.dup2(self._log, stream)
-        faulthandler.enable(self._log)
-        # The signal then ends the process. Else it could wake a hung case, which might pass.
-        faulthandler.register(STACK_SIGNAL, self._log, chain=True)
+        self._folder = folder
+        self._log = redirect_output(folder.log)
         self._paths: dict[str, str] = {}
         self.pin(cores)
 
@@ -85,7 +81,7 @@ class Executor:
         except FarmError:
             raise
         except Exception as error:
-            raise Unsound(describe(error)) from None
+            raise ProbeFailed(describe(error)) from None
         try:
             self._device.probe()
         except Exception as error:
@@ -93,25 +89,30 @@ class Executor:
                 raise FarmError(
                     "the device's memory is full; another process may hold it"
                 ) from None
-            raise Unsound(describe(error)) from None
+            raise ProbeFailed(describe(error)) from None
 
     def configure(self, settings: Settings, soc: Soc, plugins: Sequence[str]) -> Identity:
-        from farm.execution.opening import build_of, configure
+        from farm.execution.opening import build_of
+        from farm.formats.running import configure
         from farm.providers.plugins import overlooked
 
         self._context: Context = configure(self._device, settings, soc, [*map(Path, plugins)])
         self._context.locate = lambda file: Path(self._paths[file.digest])
-        self._context.scratch = self._desk.path.parent
+        self._context.scratch = self._folder.path.parent
         soc_name, chip, build = self._device.soc, self._device.chip, build_of(self._context)
         return Identity(os.getpid(), soc_name, chip, build, oom_kills(), overlooked(settings))
 
     def join(self, rank: int, ranks: int, meeting_point: Path) -> None:
-        """Forms the gang's process group. ATB's library makes its own communicator."""
+        """Forms the gang's process group. A native library makes its own communicator."""
         import torch.distributed as dist
+
+        from farm.providers.staged import NativeProvider
 
         self._context.rank = rank
         settings = self._context.settings
-        if all(self._context.provider(name).native for name in settings.providers):
+        if all(
+            isinstance(self._context.provider(name), NativeProvider) for name in settings.providers
+        ):
             return
         for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
             os.environ.setdefault(variable, "lo")  # A gang never spans nodes.
@@ -126,32 +127,32 @@ class Executor:
     def run(
         self, batch: int, cases: Sequence[Case], soc: Soc, paths: Mapping[str, str], budget_s: float
     ) -> bytes:
-        """Returns the spool. Stops early after `budget_s`, or when this process is poisoned."""
+        """Returns the progress log. Stops after `budget_s`, or when this process is poisoned."""
         self._paths.update(paths)
         self._context.soc = soc
-        self._desk.spool(batch - 1).unlink(missing_ok=True)
+        self._folder.progress_log(batch - 1).unlink(missing_ok=True)
         deadline = time.monotonic() + budget_s
-        with self._desk.spool(batch).open("w+b") as file:
+        with self._folder.progress_log(batch).open("w+b") as file:
             for case in cases:
                 os.ftruncate(self._log, 0)
-                file.write(spool.started())
+                file.write(progress_log.started())
                 file.flush()
                 outcome = self._run(case)
-                file.write(spool.finished(outcome))
+                file.write(progress_log.finished(outcome))
                 if outcome.poisoned or time.monotonic() > deadline:
                     break
             file.seek(0)
             return file.read()
 
     def _run(self, case: Case) -> Outcome:
-        from farm.execution.runner import run_case
+        from farm.formats.running import run_case
 
         outcome = run_case(case, self._context)
         sound = outcome.status is Status.PASSED or outcome.status in NOT_RUN
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         if not sound or self._context.settings.single_log:
-            log = "\n".join(filter(None, [self._desk.read_log(), outcome.log]))
+            log = "\n".join(filter(None, [read_log(self._folder.log), outcome.log]))
             outcome = replace(outcome, log=log or None)
         if not sound and not outcome.poisoned:
             try:

@@ -7,7 +7,6 @@ is also the driver's hand on the node: it watches executors, ends them and recei
 import os
 import re
 import secrets
-import signal
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -19,12 +18,10 @@ import psutil
 import ray
 
 from farm.cases.model import CaseFile
-from farm.cluster import reaper
-from farm.cluster.spool import Desk
+from farm.cluster.progress_log import ExecutorFolder
 from farm.devices.base import DEVICES
-from farm.job import environment
-
-STACK_SIGNAL = signal.SIGUSR2
+from farm.process import environment, reaper
+from farm.process.output_log import STACK_SIGNAL, read_log
 
 _GONE_WITHIN_S = 60
 
@@ -40,7 +37,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class Progress:
-    spool: bytes
+    entries: bytes
     now: float
     resident_bytes: int
     oom_kills: int
@@ -78,30 +75,30 @@ class Holder:
             copy.write(chunk)
         return str(path)
 
-    def progress(self, desk: Desk, batch: int, offset: int) -> Progress:
-        spool, resident = b"", 0
-        with suppress(FileNotFoundError), desk.spool(batch).open("rb") as file:
+    def progress(self, folder: ExecutorFolder, batch: int, offset: int) -> Progress:
+        entries, resident = b"", 0
+        with suppress(FileNotFoundError), folder.progress_log(batch).open("rb") as file:
             file.seek(offset)
-            spool = file.read()
-        if process := _process(desk):
+            entries = file.read()
+        if process := _process(folder):
             with suppress(psutil.Error):
                 resident = process.memory_info().rss
-        return Progress(spool, time.monotonic(), resident, oom_kills())
+        return Progress(entries, time.monotonic(), resident, oom_kills())
 
-    def dump_stack(self, desk: Desk) -> None:
-        if process := _process(desk):
+    def dump_stack(self, folder: ExecutorFolder) -> None:
+        if process := _process(folder):
             with suppress(psutil.Error):
                 process.send_signal(STACK_SIGNAL)
             time.sleep(0.2)
 
-    def end(self, desk: Desk) -> bool:
+    def end(self, folder: ExecutorFolder) -> bool:
         """Kills an executor and all it started. False if its process will not go away.
 
         Ray reports an actor dead up to a second before its memory, and its device's, are free.
         """
-        process = _process(desk)
+        process = _process(folder)
         deadline = time.monotonic() + _GONE_WITHIN_S
-        while reaper.kill_marked(f"{self._mark}{desk.path.name}") or (
+        while reaper.kill_marked(f"{self._mark}{folder.path.name}") or (
             process and process.is_running()
         ):
             if process:
@@ -112,8 +109,8 @@ class Holder:
             time.sleep(0.005)
         return True
 
-    def read_log(self, desk: Desk) -> str:
-        return desk.read_log()
+    def read_log(self, folder: ExecutorFolder) -> str:
+        return read_log(folder.log)
 
     def outlast(self, pids: Sequence[int]) -> bool:
         """Waits for the executors of an earlier holder of this node, which its reaper kills."""
@@ -131,7 +128,7 @@ def oom_kills() -> int:
     return int(match[1]) if match else 0
 
 
-def _process(desk: Desk) -> psutil.Process | None:
+def _process(folder: ExecutorFolder) -> psutil.Process | None:
     with suppress(OSError, ValueError, psutil.Error):
-        return psutil.Process(int(desk.pid.read_text()))
+        return psutil.Process(int(folder.pid.read_text()))
     return None

@@ -14,9 +14,9 @@ from typing import Any
 from unittest import mock
 
 import farm
-from farm.cluster.reaper import MARK, Reaper, clean_up
 from farm.devices.base import DEVICES
 from farm.errors import FarmError, describe
+from farm.process.reaper import MARK, Reaper, clean_up
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -4,31 +4,31 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 
+from farm.cluster.builds import Builds
 from farm.cluster.calls import Lost, cancel_all, from_holder
 from farm.cluster.holder import Holder
+from farm.cluster.lease import DeviceFailed, DeviceLease
 from farm.cluster.nodes import Node, live_nodes
 from farm.cluster.scheduler import HOST, Scheduler, Slot, device_id
-from farm.cluster.station import Orders, Sick, Station
+from farm.cluster.setup import SweepSetup
 from farm.devices.base import DEVICES
 from farm.enums import StrEnum
 from farm.errors import FarmError
 from farm.socs import Soc
-from farm.store import devices
-from farm.store.layout import Store
 
 log = logging.getLogger(__name__)
 
 _ACTOR: Any = ray.remote(Holder)
 
 
-class State(StrEnum):
+class LeaseState(StrEnum):
     REQUESTED = "requested"
     """Ray has yet to grant it; another sweep may hold it."""
     OPENING = "opening"
@@ -39,34 +39,32 @@ class State(StrEnum):
 
 
 @dataclass(eq=False)
-class Claim:
+class LeaseRequest:
     node: Node
     kind: str
     holder: Any
-    state: State = State.REQUESTED
-    station: Station | None = None
+    state: LeaseState = LeaseState.REQUESTED
+    lease: DeviceLease | None = None
     task: "asyncio.Task[None] | None" = None
 
 
 class Pool:
     def __init__(
         self,
-        orders: Orders,
-        targets: Sequence[Soc],
-        store: Store,
+        setup: SweepSetup,
+        builds: Builds,
         scheduler: Scheduler,
         changed: Callable[[], None],
     ) -> None:
         self.kinds: set[str] = set()
         """The kinds of device to acquire."""
-        self.claims: list[Claim] = []
-        self.stations: dict[str, Station] = {}
+        self.requests: list[LeaseRequest] = []
+        self.leases: dict[str, DeviceLease] = {}
         """By slot, the latest of each."""
         self.refusals: dict[str, FarmError] = {}
         """By node or device."""
-        self._orders = orders
-        self._targets = targets
-        self._store = store
+        self._setup = setup
+        self._builds = builds
         self._scheduler = scheduler
         self._changed = changed
         self._nodes: dict[str, Node] = {}
@@ -74,19 +72,21 @@ class Pool:
         self._out_of_use: set[str] = set()
         self._orphans: defaultdict[str, list[int]] = defaultdict(list)
 
-    def count(self, *states: State) -> int:
-        return sum(claim.state in states for claim in self.claims)
+    def count(self, *states: LeaseState) -> int:
+        return sum(request.state in states for request in self.requests)
 
     async def refresh(self) -> None:
         """Follows nodes that have joined or died, and devices drained or released meanwhile."""
         alive = {node.id: node for node in await asyncio.to_thread(live_nodes)}
-        self._out_of_use = {entry.device_id for entry in devices.withdrawn(self._store)}
-        for claim in list(self.claims):
-            withdrawn = claim.station is not None and claim.station.slot.id in self._out_of_use
-            if claim.node.id not in alive or (claim.state is State.WITHDRAWN and not withdrawn):
-                self._drop(claim)
-            elif claim.state is State.SERVING and withdrawn:
-                self._set_aside(claim, State.WITHDRAWN)
+        self._out_of_use = self._setup.quarantine.device_ids()
+        for request in list(self.requests):
+            withdrawn = request.lease is not None and request.lease.slot.id in self._out_of_use
+            if request.node.id not in alive or (
+                request.state is LeaseState.WITHDRAWN and not withdrawn
+            ):
+                self._drop(request)
+            elif request.state is LeaseState.SERVING and withdrawn:
+                self._set_aside(request, LeaseState.WITHDRAWN)
         for node_id, kind in itertools.product(alive, sorted(self.kinds)):
             node = self._nodes.setdefault(node_id, alive[node_id])  # Its name stays as first seen.
             if (
@@ -97,47 +97,43 @@ class Pool:
                 self._request(node, kind)
         self._changed()
 
-    def fail(self, station: Station, error: Exception) -> None:
-        """Acts on what a station raised."""
-        claim = next((claim for claim in self.claims if claim.station is station), None)
-        if claim is None:
+    def fail(self, lease: DeviceLease, error: Exception) -> None:
+        """Acts on what a lease raised."""
+        request = next((request for request in self.requests if request.lease is lease), None)
+        if request is None:
             return
-        if isinstance(error, Sick):
-            log.warning("%s is quarantined: %s", station.slot.id, error)
-            entry = devices.Withdrawal(
-                device_id=station.slot.id,
-                state="quarantined",
-                reason=str(error),
-                soc=station.slot.soc,
-            )
+        if isinstance(error, DeviceFailed):
+            log.warning("%s is quarantined: %s", lease.slot.id, error)
             try:
-                devices.withdraw(self._store, entry)
-                self._set_aside(claim, State.WITHDRAWN)
+                self._setup.quarantine.add(lease.slot.id, str(error), lease.slot.soc)
+                self._set_aside(request, LeaseState.WITHDRAWN)
             except OSError:  # Not being on the list, it would be taken for released.
-                self._set_aside(claim, State.REFUSED)
+                self._set_aside(request, LeaseState.REFUSED)
         elif isinstance(error, FarmError):
-            self.refusals[station.slot.id] = FarmError(f"{station.slot.id}: {error}")
-            self._set_aside(claim, State.REFUSED)
+            self.refusals[lease.slot.id] = FarmError(f"{lease.slot.id}: {error}")
+            self._set_aside(request, LeaseState.REFUSED)
         else:
-            log.debug("%s: %s", station.slot.id, error)
-            self._drop(claim)
+            log.debug("%s: %s", lease.slot.id, error)
+            self._drop(request)
 
     def give_back(self) -> None:
         """Frees every idle device, for a sweep that is waiting for ours as we are for its."""
-        for claim in [claim for claim in self.claims if claim.state is State.SERVING]:
-            self._drop(claim)
+        for request in [
+            request for request in self.requests if request.state is LeaseState.SERVING
+        ]:
+            self._drop(request)
 
     async def close(self) -> None:
-        await cancel_all([claim.task for claim in self.claims if claim.task])
+        await cancel_all([request.task for request in self.requests if request.task])
 
-        async def close(station: Station) -> None:
-            with suppress(Lost, Sick, asyncio.TimeoutError):
-                await asyncio.wait_for(station.retire(), 10)
-                await asyncio.wait_for(from_holder(station.holder.close.remote()), 10)
+        async def close(lease: DeviceLease) -> None:
+            with suppress(Lost, DeviceFailed, asyncio.TimeoutError):
+                await asyncio.wait_for(lease.retire(), 10)
+                await asyncio.wait_for(from_holder(lease.holder.close.remote()), 10)
 
-        await asyncio.gather(*(close(claim.station) for claim in self.claims if claim.station))
-        for claim in list(self.claims):
-            self._drop(claim)
+        await asyncio.gather(*(close(request.lease) for request in self.requests if request.lease))
+        for request in list(self.requests):
+            self._drop(request)
 
     async def _wanted(self, node: Node, kind: str) -> bool:
         if (node.id, kind) not in self._socs:
@@ -146,12 +142,18 @@ class Pool:
             except FarmError as error:
                 self.refusals[node.name] = error
                 return False
-        return kind == HOST or self._socs[node.id, kind] in (None, *self._targets)
+        return kind == HOST or self._socs[node.id, kind] in (None, *self._setup.targets)
 
     def _request(self, node: Node, kind: str) -> None:
-        own = [claim for claim in self.claims if (claim.node.id, claim.kind) == (node.id, kind)]
-        unusable = sum(claim.state in (State.WITHDRAWN, State.REFUSED) for claim in own)
-        most = self._orders.job.workers or node.capacity(kind)
+        own = [
+            request
+            for request in self.requests
+            if (request.node.id, request.kind) == (node.id, kind)
+        ]
+        unusable = sum(
+            request.state in (LeaseState.WITHDRAWN, LeaseState.REFUSED) for request in own
+        )
+        most = self._setup.workers or node.capacity(kind)
         # The next CPU slot is the same processor as an unfit one, so it is no replacement.
         wanted = min(node.capacity(kind), most if kind == HOST else most + unusable)
         resource = DEVICES[kind].resource
@@ -161,58 +163,62 @@ class Pool:
             else {"resources": {resource: 1}}
         )
         for _ in range(wanted - len(own)):
-            claim = Claim(node, kind, _ACTOR.options(**node.placement | amount).remote(kind))
-            claim.task = asyncio.ensure_future(self._open(claim))
-            self.claims.append(claim)
+            request = LeaseRequest(
+                node, kind, _ACTOR.options(**node.placement | amount).remote(kind)
+            )
+            request.task = asyncio.ensure_future(self._open(request))
+            self.requests.append(request)
 
-    async def _open(self, claim: Claim) -> None:
+    async def _open(self, request: LeaseRequest) -> None:
         try:
-            holding = await from_holder(claim.holder.describe.remote())
+            holding = await from_holder(request.holder.describe.remote())
         except Lost:
-            return self._drop(claim)
-        soc = self._socs[claim.node.id, claim.kind]
-        slot = Slot(self._name(claim, holding.card), claim.node.name, claim.kind, soc)
-        station = claim.station = Station(slot, claim.node, claim.holder, holding, self._orders)
-        if earlier := self.stations.get(slot.id):
-            station.busy_s = earlier.busy_s
-        self.stations[slot.id] = station
+            return self._drop(request)
+        soc = self._socs[request.node.id, request.kind]
+        slot = Slot(self._name(request, holding.card), request.node.name, request.kind, soc)
+        lease = request.lease = DeviceLease(
+            slot, request.node, request.holder, holding, self._setup, self._builds
+        )
+        if earlier := self.leases.get(slot.id):
+            lease.busy_s = earlier.busy_s
+        self.leases[slot.id] = lease
         if slot.id in self._out_of_use:
             log.info("%s is out of use; `farm device release %s` puts it back", slot.id, slot.id)
-            return self._set_aside(claim, State.WITHDRAWN)
-        claim.state = State.OPENING
+            return self._set_aside(request, LeaseState.WITHDRAWN)
+        request.state = LeaseState.OPENING
         try:
-            if not await from_holder(claim.holder.outlast.remote(self._orphans[slot.id])):
-                raise Sick(station, "a killed executor's process does not go away")
+            if not await from_holder(request.holder.outlast.remote(self._orphans[slot.id])):
+                raise DeviceFailed(lease, "a killed executor's process does not go away")
             self._orphans[slot.id].clear()
-            await station.ready(soc or self._targets[0])
-        except (Lost, Sick, FarmError) as error:
-            return self.fail(station, error)
-        claim.state = State.SERVING
+            await lease.ready(soc or self._setup.targets[0])
+        except (Lost, DeviceFailed, FarmError) as error:
+            return self.fail(lease, error)
+        request.state = LeaseState.SERVING
         self._scheduler.add_slot(slot)
         return self._changed()
 
-    def _name(self, claim: Claim, card: int | None) -> str:
-        taken = {other.station.slot.id for other in self.claims if other.station}
+    def _name(self, request: LeaseRequest, card: int | None) -> str:
+        taken = {other.lease.slot.id for other in self.requests if other.lease}
         numbers = itertools.count() if card is None else iter([card])
-        names = (device_id(claim.node.name, claim.kind, number) for number in numbers)
+        names = (device_id(request.node.name, request.kind, number) for number in numbers)
         return next(name for name in names if card is not None or name not in taken)
 
-    def _set_aside(self, claim: Claim, state: State) -> None:
-        claim.state = state
-        assert claim.station
-        self._scheduler.remove_slot(claim.station.slot)
+    def _set_aside(self, request: LeaseRequest, state: LeaseState) -> None:
+        request.state = state
+        assert request.lease
+        self._scheduler.remove_slot(request.lease.slot)
         self._changed()
 
-    def _drop(self, claim: Claim) -> None:
+    def _drop(self, request: LeaseRequest) -> None:
         """The holder's reaper kills its executors."""
-        if claim not in self.claims:
+        if request not in self.requests:
             return
-        self.claims.remove(claim)
-        if claim.station:
-            self._scheduler.remove_slot(claim.station.slot)
-            if claim.station.executor and claim.station.identity:
-                self._orphans[claim.station.slot.id].append(claim.station.identity.pid)
-        if claim.task and claim.task is not asyncio.current_task():
-            claim.task.cancel()
-        ray.kill(claim.holder)
+        self.requests.remove(request)
+        if request.lease:
+            self._scheduler.remove_slot(request.lease.slot)
+            if request.lease.executor and request.lease.identity:
+                self._orphans[request.lease.slot.id].append(request.lease.identity.pid)
+        if request.task and request.task is not asyncio.current_task():
+            request.task.cancel()
+        ray.kill(request.holder)
         self._changed()

@@ -11,14 +11,14 @@ from typing import Any
 import ray
 
 from farm.cases.model import Case
-from farm.cluster import spool
+from farm.cluster import progress_log
 from farm.cluster.calls import Died, Lost, from_executor, from_holder
 from farm.cluster.executor import Executor, Identity
 from farm.cluster.holder import Holding, Progress
 from farm.cluster.nodes import Node
-from farm.cluster.reaper import MARK
-from farm.cluster.tasks import Doubt
+from farm.cluster.tasks import Uncertainty
 from farm.outcome import Outcome, Status
+from farm.process.reaper import MARK
 from farm.socs import Soc
 
 _POLL_S = 0.25
@@ -26,7 +26,7 @@ _FATAL = re.compile(r"Fatal Python error: (.*)")
 _NUMBERS = itertools.count(1)
 _ACTOR: Any = ray.remote(Executor)
 
-Deliver = Callable[[Outcome, Doubt | None], None]
+Deliver = Callable[[Outcome, Uncertainty | None], None]
 """Takes the outcome of each case of a batch, in order."""
 
 
@@ -53,21 +53,20 @@ class RemoteExecutor:
         self.env = env
         self.cases_run = 0
         self._holder = holder
-        self._desk = spool.Desk(holding.folder / self.name)
+        self._folder = progress_log.ExecutorFolder(holding.folder / self.name)
         self._batches = itertools.count()
         # Set before the process starts, since the loader reads its paths only then.
         variables = {**env, MARK: holding.mark + self.name, "SPT_NOENV": "1"}
         options = {"runtime_env": {"env_vars": variables}, **node.placement}
-        self.actor = _ACTOR.options(**options).remote(self._desk, cores)
+        self.actor = _ACTOR.options(**options).remote(self._folder, cores)
 
     async def end(self) -> bool:
         """False if its process will not go away."""
         ray.kill(self.actor)
-        return bool(await from_holder(self._holder.end.remote(self._desk)))
+        return bool(await from_holder(self._holder.end.remote(self._folder)))
 
     async def read_log(self) -> str:
-        log = await from_holder(self._holder.read_log.remote(self._desk))
-        return re.sub(r"\nExtension modules: .*", "", log)
+        return str(await from_holder(self._holder.read_log.remote(self._folder)))
 
     async def run(
         self,
@@ -84,12 +83,12 @@ class RemoteExecutor:
 
     async def progress(self, batch: int, offset: int) -> Progress:
         progress: Progress = await from_holder(
-            self._holder.progress.remote(self._desk, batch, offset)
+            self._holder.progress.remote(self._folder, batch, offset)
         )
         return progress
 
     async def dump_stack(self) -> None:
-        await from_holder(self._holder.dump_stack.remote(self._desk))
+        await from_holder(self._holder.dump_stack.remote(self._folder))
 
 
 class _Batch:
@@ -106,7 +105,7 @@ class _Batch:
         self._cases = cases
         self._bounds = bounds
         self._deliver = deliver
-        self._reader = spool.Reader()
+        self._reader = progress_log.ProgressReader()
         self._done = 0
 
     async def watch(self, call: Any) -> None:
@@ -128,15 +127,15 @@ class _Batch:
 
     async def _poll(self) -> Progress:
         progress = await self._executor.progress(self._number, self._reader.offset)
-        self._take(progress.spool)
+        self._take(progress.entries)
         return progress
 
     def _take(self, data: bytes) -> None:
         for outcome in self._reader.take(data):
             self._give(outcome, None)
 
-    def _give(self, outcome: Outcome, doubt: Doubt | None) -> None:
-        self._deliver(outcome, doubt)
+    def _give(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
+        self._deliver(outcome, uncertainty)
         self._done += 1
         self._executor.cases_run += 1
 
@@ -157,7 +156,7 @@ class _Batch:
         await self._executor.end()
         # The memory may be what earlier cases leaked.
         shared = status is Status.OOM and self._executor.cases_run
-        await self._blame(status, reason, progress, Doubt.UNEXPLAINED if shared else None)
+        await self._blame(status, reason, progress, Uncertainty.UNEXPLAINED if shared else None)
 
     async def _explain(self, death: Died) -> None:
         await self._executor.end()
@@ -172,10 +171,10 @@ class _Batch:
             status, reason = Status.OOM, "its executor was killed as the host ran out of memory"
         else:
             status, reason = Status.CRASHED, "its executor exited or was killed, leaving no stack"
-        return await self._blame(status, reason, progress, Doubt.UNEXPLAINED)
+        return await self._blame(status, reason, progress, Uncertainty.UNEXPLAINED)
 
     async def _blame(
-        self, status: Status, reason: str, progress: Progress, doubt: Doubt | None
+        self, status: Status, reason: str, progress: Progress, uncertainty: Uncertainty | None
     ) -> None:
         log = await self._executor.read_log()
         duration = progress.now - (self._reader.started_at or progress.now)
@@ -183,5 +182,5 @@ class _Batch:
             Outcome(
                 status, reason, "provider", duration_s=duration, log=log or None, poisoned=True
             ),
-            doubt,
+            uncertainty,
         )

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from farm.cases.model import Case
 from farm.enums import StrEnum
-from farm.outcome import Outcome
+from farm.outcome import Outcome, Place
 from farm.socs import Soc
-from farm.store.schema import Place
 
 
 class Purpose(StrEnum):
@@ -35,7 +34,7 @@ class Task:
     """Devices to take only if there is no other."""
 
 
-class Doubt(StrEnum):
+class Uncertainty(StrEnum):
     """Why an outcome is not yet the case's own."""
 
     PROBING = "probing"
@@ -51,6 +50,6 @@ class Attempt:
     task: Task
     place: Place
     outcome: Outcome
-    doubt: Doubt | None = None
+    uncertainty: Uncertainty | None = None
     after_others: bool = False
     """Its executor had run other cases."""

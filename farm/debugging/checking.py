@@ -8,7 +8,7 @@ from torch import Tensor
 
 from farm.cases.specs import Shape
 from farm.debugging import tensor_files
-from farm.execution.opening import open_context
+from farm.formats.running import open_context
 from farm.outcome import Outcome
 from farm.precision import methods
 from farm.precision.judging import judge

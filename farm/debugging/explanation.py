@@ -19,7 +19,7 @@ _FACTS = (
     *("known_failure", "judged_by", "expected_error", "actual_error", "comparison", "error_ratio"),
     *("elements", "bad_elements", "diagnosis", "diagnosis_class", "latency_us", "log"),
 )
-_FINDINGS = ("evidence", "cause", "next_step", "worst_elements", "error_map")
+_DIAGNOSIS = ("evidence", "cause", "next_step", "worst_elements", "error_map")
 _SERIES = ("case_id", "soc", "target_soc", "provider")
 _POINT = ("status", "error_ratio", "diagnosis", "output_hash", "latency_us")
 _RUNS_BACK = 15
@@ -28,11 +28,10 @@ _RUNS_BACK = 15
 def explain(store: Store, stored: Stored) -> dict[str, Any]:
     record = stored.record
     details = json.loads(record["details"] or "{}")
-    folder = store.folder(stored.run.run_id).path
     return {
         **{name: record[name] for name in _FACTS},
-        **{name: details.get(name) for name in _FINDINGS},
-        "artifacts": [str(folder / name) for name in record["artifacts"] or ()],
+        **{name: details.get(name) for name in _DIAGNOSIS},
+        "artifacts": [str(store.artifact(stored.run, name)) for name in record["artifacts"] or ()],
         "history": _history(store, stored),
     }
 
@@ -43,7 +42,7 @@ def of_outcome(outcome: Outcome) -> dict[str, Any]:
         "status": outcome.status.value,
         "reason": outcome.reason,
         **{field.name: getattr(outcome.accuracy, field.name, None) for field in fields(Accuracy)},
-        **{name: outcome.details.get(name) for name in _FINDINGS},
+        **{name: outcome.details.get(name) for name in _DIAGNOSIS},
     }
 
 

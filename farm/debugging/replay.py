@@ -10,23 +10,18 @@ from typing import Any
 from pydantic import ValidationError
 
 from farm.cases.model import Case, CaseFile, InvalidCase
-from farm.debugging.bench import Bench, ChildProcess, Setup, ThisProcess
+from farm.debugging.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.debugging.lookup import Stored
 from farm.errors import FarmError
-from farm.job import environment
-from farm.job.model import Job
-from farm.job.restore import restore_case
+from farm.formats.restore import restore_case
+from farm.job.model import job_model
 from farm.outcome import Outcome
-from farm.settings import DumpSettings, Settings, TimingSettings
+from farm.process import environment
+from farm.settings import DumpSettings, Settings, TimingSettings, effects
 from farm.socs import Soc
 from farm.store.layout import Store
 
 log = logging.getLogger(__name__)
-
-_DECISIVE = (
-    *("provider", "seed", "input_dist", "golden_mode", "compare", "third_party", "repeats"),
-    *("timeout", "atb_checkout", "ttk_checkout"),
-)
 
 
 @dataclass(frozen=True)
@@ -34,14 +29,14 @@ class Replay:
     case: Case
     setup: Setup
     settings: Settings
-    bench: Bench
+    runner: CaseRunner
 
     @property
     def soc(self) -> Soc:
         return self.setup.soc
 
     def run(self) -> Outcome:
-        return self.bench.run(self.case, self.settings)
+        return self.runner.run(self.case, self.settings)
 
     def on(self, provider: str) -> "Replay":
         return replace(self, settings=self.settings.model_copy(update={"provider": provider}))
@@ -53,16 +48,21 @@ class Replay:
 
     def flags(self) -> list[str]:
         """With which `farm run` gives a row the same bits and the same verdict."""
-        settings = self.settings.model_dump(exclude_defaults=True)
-        pairs = [
-            ("device", self.setup.device),
-            ("soc", self.soc),
-            *(("plugin", path) for path in self.setup.plugins),
-            *((name.replace("_", "-"), settings[name]) for name in _DECISIVE if name in settings),
-            *(("tolerance", f"{key}={value}") for key, value in self.settings.tolerance.items()),
-            *(("allow-package", name) for name in self.settings.allow_packages),
-        ]
-        return [part for flag, value in pairs for part in (f"--{flag}", str(value))]
+        pairs: list[tuple[str, object]] = [("--device", self.setup.device), ("--soc", self.soc)]
+        pairs += [("--plugin", path) for path in self.setup.plugins]
+        model = job_model()
+        for name, effect in effects(model):
+            default = model.model_fields[name].default
+            value = getattr(self.settings, name, default)
+            if effect.replay_flag and value != default:
+                pairs += [(effect.replay_flag, each) for each in _flag_values(value)]
+        return [part for flag, value in pairs for part in (flag, str(value))]
+
+
+def _flag_values(value: object) -> Sequence[object]:
+    if isinstance(value, dict):
+        return [f"{key}={item}" for key, item in value.items()]
+    return value if isinstance(value, tuple) else [value]
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def replaying(
             f"use `farm run --rerun-failed {run.run_id}`"
         )
     try:
-        job = Job.model_validate({**run.job, "dump": DumpSettings(), **overrides})
+        job = job_model().model_validate({**run.job, "dump": DumpSettings(), **overrides})
     except ValidationError as error:
         problem = error.errors()[0]
         raise FarmError(f"{problem['loc'][0]}: {problem['msg']}") from None
@@ -111,8 +111,8 @@ def replaying(
         tuple(str(path.parent) for path in own),
         environment.resolve([s for s in scripts.setup if s not in missing], scripts.env),
     )
-    with closing((ThisProcess if in_process else ChildProcess)(setup)) as bench:
-        yield Replay(case, setup, setup.settings, bench)
+    with closing((ThisProcess if in_process else ChildProcess)(setup)) as runner:
+        yield Replay(case, setup, setup.settings, runner)
 
 
 def _as_it_ran(store: Store, path: Path, digest: str) -> Path:

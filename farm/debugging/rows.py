@@ -9,18 +9,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from farm.cases.atb.case import COLUMNS, AtbCase, Fill
-from farm.cases.atb.status import Stage
+from farm.cases.inputs import InputFill
 from farm.cases.model import Case
 from farm.cases.specs import DType, Shape
-from farm.cases.ttk import cells as ttk_cells
-from farm.cases.ttk import columns as ttk_columns
-from farm.cases.ttk import literals
-from farm.cases.ttk.case import Mode, Operand, TtkCase, View
 from farm.errors import BadCell, FarmError, Unsupported
+from farm.formats.atb.case import COLUMNS, AtbCase
+from farm.formats.base import FORMATS
+from farm.formats.ttk import cells as ttk_cells
+from farm.formats.ttk import columns as ttk_columns
+from farm.formats.ttk import literals
+from farm.formats.ttk.case import Operand, TtkCase, TtkMode, View
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.operators.checks import Refusal
+from farm.operators.status import Stage
 from farm.socs import Soc
 
 C = TypeVar("C", bound=Case)
@@ -59,7 +61,7 @@ class Row(ABC, Generic[C]):
     def _with(self, changes: Mapping[str, str]) -> Case | None:
         files = {file.name: file.path for file in self.case.files}
         try:
-            case = self.case.restore(
+            case = FORMATS[self.case.format].restore(
                 self.cells | dict(changes),
                 self.case.source,
                 self.case.line,
@@ -123,7 +125,7 @@ class _AtbRow(Row[AtbCase]):
         return self._with(dict(self._NO_FILES) | changes)
 
     def of_ones(self) -> Case | None:
-        fills = [Fill.ONE if _is_data(t.spec.dtype) else t.fill for t in self.case.inputs]
+        fills = [InputFill.ONE if _is_data(t.spec.dtype) else t.fill for t in self.case.inputs]
         return self._with(dict(self._NO_FILES, DataGenType=";".join(fills)))
 
     def as_file(self, name: str) -> str:
@@ -176,7 +178,7 @@ class _TtkRow(Row[TtkCase]):
 
     @property
     def _is_kernel(self) -> bool:
-        return self.case.mode in (Mode.KERNEL, Mode.GEIR)
+        return self.case.mode in (TtkMode.KERNEL, TtkMode.GEIR)
 
     @property
     def _operands(self) -> list[Operand]:

@@ -16,9 +16,9 @@ from torch import Tensor
 from farm import limits
 from farm.cases.specs import DType, Shape
 from farm.errors import FarmError, Unsupported
+from farm.formats.atb import tensor_dump
 from farm.precision.pairs import is_dense
 from farm.registry import unknown
-from farm.tensors import atb_dump
 from farm.tensors.dtypes import HIFLOAT8, cast, dtype_name, torch_dtype
 
 _DUMP_NAME = re.compile(r"_\d+_(\w+?)_shape_(\d+(?:x\d+)*|scalar)$")
@@ -98,7 +98,7 @@ def read(path: Path) -> TensorFile:
         data = _pt(path)
         shape = tuple(data.shape)
     elif _ATB_HEADER.match(start):
-        data = atb_dump.load(path)
+        data = tensor_dump.load(path)
         shape = tuple(data.shape)
     elif suffix in (".txt", ".csv", ".json", ".xlsx"):
         raise FarmError(f"{path}: tensors are read from .npy, .pt and .bin files")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from farm.cases.specs import Format
+from farm.cases.specs import MemoryFormat
 from farm.enums import StrEnum
 from farm.errors import FarmError
 from farm.registry import Registry
@@ -82,11 +82,11 @@ class Device(ABC):
     def name(self) -> str:
         """As `torch.device` takes it."""
 
-    def put(self, tensor: Tensor, memory_format: Format = Format.ND) -> Tensor:
+    def put(self, tensor: Tensor, memory_format: MemoryFormat = MemoryFormat.ND) -> Tensor:
         """A copy of a host tensor, on the device. Only an NPU has formats other than ND."""
         return tensor.to(self.name, copy=True)
 
-    def format_of(self, tensor: Tensor) -> Format | None:
+    def format_of(self, tensor: Tensor) -> MemoryFormat | None:
         """How the device stores the tensor, where it has a choice."""
         return None
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from farm.cases.specs import Format
+from farm.cases.specs import MemoryFormat
 from farm.devices import npu_smi
 from farm.devices.accelerator import Accelerator
 from farm.devices.base import DEVICES, Card, Unusable
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _NOT_INSTALLED = "torch_npu is not installed (pip install torch-npu)"
-_PLAIN = (Format.ND, Format.NCHW)
+_PLAIN = (MemoryFormat.ND, MemoryFormat.NCHW)
 """The same bytes, and ATB takes either as ND."""
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}
 _FALLBACK = re.compile(
@@ -112,7 +112,7 @@ class Npu(Accelerator):
         ids = cls._visible_ids() or range(len(chips))
         return [Card(i, chip, Soc.of_chip(chip)) for i, chip in zip(ids, chips, strict=False)]
 
-    def put(self, tensor: Tensor, memory_format: Format = Format.ND) -> Tensor:
+    def put(self, tensor: Tensor, memory_format: MemoryFormat = MemoryFormat.ND) -> Tensor:
         placed: Tensor = super().put(tensor)
         if memory_format in _PLAIN or not tensor.numel():
             return placed
@@ -127,9 +127,9 @@ class Npu(Accelerator):
             raise Unsupported(f"torch_npu does not store {wanted} on an {self.chip}")
         return placed
 
-    def format_of(self, tensor: Tensor) -> Format:
+    def format_of(self, tensor: Tensor) -> MemoryFormat:
         code = int(self.extension.get_npu_format(tensor))
-        return next((known for known in Format if known == code), Format.UNDEFINED)
+        return next((known for known in MemoryFormat if known == code), MemoryFormat.UNDEFINED)
 
     @contextmanager
     def no_fallback(self) -> Iterator[None]:

@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 from farm.errors import FarmError
+from farm.process.command import run_command
 
 _TIMEOUT_S = 30
 _DRIVER_FOLDERS = ("/usr/local/sbin", "/usr/local/bin")
@@ -20,23 +20,14 @@ def ask(program: str, *args: str) -> str:
     if path is None:
         raise FarmError(f"{name} is not on the PATH")
     try:
-        done = subprocess.run(
-            [path, *args],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise FarmError(f"{name} gave no answer in {_TIMEOUT_S} s") from None
+        finished = run_command([path, *args], None, _TIMEOUT_S, capture=True)
     except OSError as error:
         raise FarmError(f"{name} cannot be started: {error.strerror}") from error
-    if done.returncode:
-        lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
-        raise FarmError(lines[-1][:300] if lines else f"{name} ended with status {done.returncode}")
-    return done.stdout
+    if finished.code is None:
+        raise FarmError(f"{name} gave no answer in {_TIMEOUT_S} s")
+    if finished.code:
+        raise FarmError(finished.last_line)
+    return finished.output
 
 
 def number(text: str) -> float | None:

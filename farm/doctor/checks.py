@@ -15,15 +15,15 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from farm.cases.atb.row import parse_row
 from farm.cases.model import Source
-from farm.cases.specs import Format
+from farm.cases.specs import MemoryFormat
 from farm.devices.base import Fault
 from farm.devices.cpu import Cpu
 from farm.devices.npu import Npu
 from farm.errors import FarmError, Unsupported, describe
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.atb.row import parse_row
+from farm.formats.running import run_case
 from farm.outcome import Status
 from farm.providers.native import Native
 from farm.settings import Settings, TimingSettings
@@ -78,7 +78,7 @@ def _probe() -> str:
 
 def _copies() -> str:
     dtypes = [torch.float16, torch.float32, torch.int8, torch.int32, torch.int64, torch.bool]
-    dtypes += [torch.bfloat16] * (_npu().soc in (Soc.ASCEND_910B, Soc.ASCEND_950))
+    dtypes += [torch.bfloat16] * Soc(_npu().soc).has.bfloat16
     for dtype in dtypes:
         tensor = torch.linspace(-99, 99, 1000).to(dtype)
         _insist(same_bits(tensor, _npu().fetch(_npu().put(tensor))), f"{dtype} came back changed")
@@ -108,7 +108,7 @@ def _memory() -> str:
 def _formats() -> str:
     _npu().runtime.config.allow_internal_format = True
     tensor = torch.arange(32 * 48, dtype=torch.float16).view(32, 48)
-    back = _npu().fetch(_npu().put(tensor, Format.FRACTAL_NZ))
+    back = _npu().fetch(_npu().put(tensor, MemoryFormat.FRACTAL_NZ))
     _insist(same_bits(tensor, back), "its values came back in another order")
     return "the format and the values hold"
 

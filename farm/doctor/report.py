@@ -7,10 +7,10 @@ from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
-from farm import __version__
 from farm.devices.tools import ask
-from farm.doctor.finding import Finding
+from farm.doctor.result import CheckResult
 from farm.errors import FarmError
+from farm.versions import __version__
 
 _PACKAGES = ("torch", "torch-npu", "numpy", "ray")
 _VARIABLES = (
@@ -23,7 +23,7 @@ _VARIABLES = (
 """Named one by one, since the rest of the environment may hold secrets."""
 
 
-def report(findings: Sequence[Finding]) -> dict[str, Any]:
+def report(results: Sequence[CheckResult]) -> dict[str, Any]:
     return {
         "farm": __version__,
         "python": platform.python_version(),
@@ -31,7 +31,7 @@ def report(findings: Sequence[Finding]) -> dict[str, Any]:
         "packages": {name: _installed(name) for name in _PACKAGES},
         "environment": {name: os.environ.get(name) for name in _VARIABLES},
         "npu-smi": {" ".join(args): _said(*args) for args in (["info"], ["info", "-m"])},
-        "checks": [asdict(finding) for finding in findings],
+        "checks": [asdict(result) for result in results],
     }
 
 

@@ -11,9 +11,8 @@ from types import ModuleType
 
 import torch
 
-from farm.devices.base import DEVICES, Device
+from farm.devices.base import Device
 from farm.errors import FarmError, describe
-from farm.execution.atb import checkout
 from farm.execution.context import Context
 from farm.precision import methods
 from farm.settings import Settings
@@ -23,13 +22,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 1 << 30
 
 
-def open_context(
-    kind: str, settings: Settings, soc: Soc, plugin_paths: Sequence[Path] = ()
-) -> Context:
-    return configure(DEVICES[kind](), settings, soc, plugin_paths)
-
-
-def configure(
+def new_context(
     device: Device, settings: Settings, soc: Soc, plugin_paths: Sequence[Path]
 ) -> Context:
     """Imports the plugins, and raises FarmError for a setting that cannot be met."""
@@ -37,7 +30,6 @@ def configure(
     methods.check(settings.compare, settings.tolerance, settings.third_party is not None)
     for name in settings.providers:
         context.provider(name)
-    checkout.of(context)
     return context
 
 

@@ -70,7 +70,7 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         lines = _from_workbook(path, is_header)
     else:
-        lines = _from_text(re.split(r"\r\n|\r|\n", read_text(path)), is_header)
+        lines = _from_text(_lines(read_text(path)), is_header)
     first = next(lines, None)
     if first is None:
         raise NoHeader(f"{path}: no header found; expected {expected}")
@@ -88,6 +88,10 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
         if _holds_data(cells) and cells[: len(header)] != header
     )
     return Table(path, tuple(header), records)
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _from_workbook(path: Path, is_header: HeaderTest) -> _Lines:
@@ -132,6 +136,9 @@ def _holds_data(cells: list[str]) -> bool:
 
 def _split_all(lines: list[str], index: int, delimiter: str, width: int) -> _Lines:
     while index < len(lines):
+        if not lines[index].strip(f" {delimiter}"):  # A CSV reader for each would take long.
+            index += 1
+            continue
         raw = next(csv.reader([f"{lines[index]}\n"], delimiter=delimiter, skipinitialspace=True))
         cells, used = [cell.strip() for cell in raw], 1
         if raw and raw[-1].endswith("\n") and not _COMMENT.match(cells[0]):  # A quote is open.

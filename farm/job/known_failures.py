@@ -5,7 +5,7 @@ from datetime import date
 
 from farm.cases.model import Case
 from farm.cases.specs import DType
-from farm.job.fields import SocName
+from farm.fields import SocName
 from farm.job.selection import is_named, is_op
 from farm.settings import Section
 from farm.socs import Soc

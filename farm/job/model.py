@@ -1,75 +1,84 @@
 """Everything that a sweep can be told, in a job file or by flags."""
 
-from typing import Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    create_model,
+)
 
-from farm.custom.job import CustomOperatorJob
-from farm.job.fields import JobPath, OneOrMore, SocName
+from farm.fields import JobPath, OneOrMore, SocName
+from farm.formats.base import FORMATS
 from farm.job.known_failures import KnownFailure
 from farm.job.selection import Selection
-from farm.settings import Section, Settings
-from farm.simulator.job import SimulatorJob
+from farm.process.environment import Environment
+from farm.settings import RESUMABLE, FormatOptions, Settings
 from farm.socs import Soc
 from farm.store.runs import DEFAULT_TRACK
 
 
-class Environment(Section):
-    """What an executor's process starts with."""
-
-    setup: OneOrMore[JobPath] = ()
-    """Scripts that each node sources with bash, in order."""
-    env: dict[str, str] = {}
-    """Set after them. `${NAME}` stands for a variable of the node."""
-
-
 class Job(Settings, Environment):
-    folder: JobPath = Field(default=".", validate_default=True)
-    """What relative paths start from: the job file's folder."""
+    """The settings of every job. `job_model` adds the options of the formats."""
 
-    # What
-    cases: OneOrMore[JobPath] = ()
-    simulator: OneOrMore[SimulatorJob] = ()
-    custom_operators: OneOrMore[CustomOperatorJob] = ()
-    select: Selection = Selection()
+    model_config = ConfigDict(extra="forbid")
+
+    # What runs. A resumed run compares the cases and plugins that these lead to.
+    folder: Annotated[JobPath, RESUMABLE] = Field(default=".", validate_default=True)
+    """What relative paths start from: the job file's folder."""
+    cases: Annotated[OneOrMore[JobPath], RESUMABLE] = ()
+    select: Annotated[Selection, RESUMABLE] = Selection()
+    plugins: Annotated[OneOrMore[JobPath], RESUMABLE] = ()
     max_elements: PositiveInt | None = None
-    ignore_tensor_files: bool = False
-    perf: bool = False
-    """Time TTK's rows, which do not say whether they are func or perf."""
-    plugins: OneOrMore[JobPath] = ()
-    atb_checkout: JobPath | None = None
-    ttk_checkout: JobPath | None = None
 
     # Where
     device: str | None = None
-    address: str | None = None
-    workers: PositiveInt | None = None
+    address: Annotated[str | None, RESUMABLE] = None
+    workers: Annotated[PositiveInt | None, RESUMABLE] = None
     """The most devices, or CPU slots, to use on each node."""
     soc: OneOrMore[SocName] = ()
     per_soc: dict[SocName, Environment] = {}
-    allow_mixed_builds: bool = False
-    node_wait_s: NonNegativeFloat = 10
+    allow_mixed_builds: Annotated[bool, RESUMABLE] = False
+    node_wait_s: Annotated[NonNegativeFloat, RESUMABLE] = 10
     """How long a cluster may have no device for the remaining rows before the sweep gives up."""
 
     # How
-    isolate: Literal["shard", "case", "all"] = "shard"
+    isolate: Annotated[Literal["shard", "case", "all"], RESUMABLE] = "shard"
     """What gets a fresh executor: each perf shard, each perf case, or every case."""
-    retries: NonNegativeInt = 0
-    memory_limit_gb: PositiveFloat | None = None
+    retries: Annotated[NonNegativeInt, RESUMABLE] = 0
+    memory_limit_gb: Annotated[PositiveFloat | None, RESUMABLE] = None
     """Host memory for one executor."""
-    confirm: bool = True
+    confirm: Annotated[bool, RESUMABLE] = True
     """Measure a perf case again if it looks slower than its history."""
-    baseline_limit: PositiveFloat = 1.05
-    known_failures: OneOrMore[KnownFailure] = ()
-    strict: bool = False
+    known_failures: Annotated[OneOrMore[KnownFailure], RESUMABLE] = ()
+    strict: Annotated[bool, RESUMABLE] = False
 
     # Under which name
     track: str = Field(default=DEFAULT_TRACK, min_length=1)
-    labels: dict[str, str] = {}
+    labels: Annotated[dict[str, str], RESUMABLE] = {}
 
     def settings(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
+        """Returns the part that executors need, with the options of the formats."""
+        of_job_only = Job.model_fields.keys() - Settings.model_fields.keys()
+        return Settings(**{name: value for name, value in self if name not in of_job_only})
 
     def environment(self, soc: Soc) -> Environment:
         own = self.per_soc.get(soc, Environment())
         return Environment(setup=self.setup + own.setup, env=self.env | own.env)
+
+
+def job_model() -> type[Job]:
+    """Returns the model that job files are checked against."""
+    return _with_options(*({each.options: None for each in FORMATS.values()}))
+
+
+@cache
+def _with_options(*options: type[FormatOptions]) -> type[Job]:
+    bases: Any = (Job, *(each for each in options if each is not FormatOptions))
+    model: type[Job] = create_model("Job", __base__=bases)
+    return model

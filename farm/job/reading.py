@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from farm import limits
 from farm.errors import FarmError
 from farm.files.text import read_text
-from farm.job.model import Job
+from farm.job.model import Job, job_model
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -26,8 +26,10 @@ def assemble(paths: Sequence[Path], flags: Mapping[str, Any], base: Fields | Non
     own = read_fields(job_files[0]) if job_files else {}
     if others := [path for path in paths if path not in job_files]:
         own["cases"] = [*own.get("cases", ()), *others]
+    fields = _merged(_merged(base or {}, own), flags)
     try:
-        return Job.model_validate(_merged(_merged(base or {}, own), flags))
+        context = {"sections_folder": Path(fields.get("folder", "."))}
+        return job_model().model_validate(fields, context=context)
     except ValidationError as error:
         problem = error.errors()[0]
         raise FarmError(f"{_dotted(problem['loc'])}: {_cause(problem)}") from error
@@ -39,8 +41,11 @@ def read_fields(path: Path, _within: tuple[Path, ...] = ()) -> Fields:
         raise FarmError(f"{path}: extends itself")
     tree, fields = _parse(path)
     parent = fields.pop("extends", None)
+    # Paths become absolute here, since a file that extends this one may lie elsewhere.
+    sections_folder = path.parent / Path(str(fields.get("folder", "."))).expanduser()
+    context = {"folder": path.parent, "sections_folder": sections_folder}
     try:
-        job = Job.model_validate({"folder": ".", **fields}, context={"folder": path.parent})
+        job = job_model().model_validate({"folder": ".", **fields}, context=context)
     except ValidationError as error:
         problem = error.errors()[0]
         where = f"{path}:{_line_of(tree, problem['loc'])}"
@@ -125,7 +130,7 @@ def _dotted(location: Sequence[int | str]) -> str:
 def _cause(problem: Mapping[str, Any]) -> str:
     if problem["type"] != "extra_forbidden":
         return str(problem["msg"]).removeprefix("Value error, ")
-    near = difflib.get_close_matches(problem["loc"][-1], list(Job.model_fields), n=1)
+    near = difflib.get_close_matches(problem["loc"][-1], list(job_model().model_fields), n=1)
     return (
         f"no such setting; did you mean {near[0]}?"
         if near and len(problem["loc"]) == 1

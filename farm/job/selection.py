@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from farm.cases.model import Case, Kind
-from farm.job.fields import OneOrMore
+from farm.fields import OneOrMore
 from farm.settings import Section
 
 
@@ -61,19 +61,9 @@ class Selection(Section):
     def _takes_tags(self, case: Case) -> bool:
         if not (self.test_type or self.level or self.model):
             return True
-        cells = case.definition()
-
-        def fits(wanted: str | None, column: str, unset: str | None) -> bool:
-            cell = str(cells.get(column, "nan")).lower()
-            return not wanted or wanted.lower() == (
-                (unset or "").lower() if cell == "nan" else cell
-            )
-
-        return (
-            fits(self.test_type, "TestType", "Function")
-            and fits(self.level, "TestLevel", self.level)
-            and fits(self.model, "FromModel", None)
-        )
+        test_type, level, model = case.tags
+        pairs = (self.test_type, test_type), (self.level, level or self.level), (self.model, model)
+        return all(not wanted or wanted.lower() == (tag or "").lower() for wanted, tag in pairs)
 
 
 def is_named(case: Case, name: str) -> bool:

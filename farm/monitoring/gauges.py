@@ -29,6 +29,10 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
         "When a sweep last ended, complete or not. 0 if none has.",
     ),
     "farm_last_run_duration_seconds": (("track",), "How long that sweep took."),
+    "farm_last_run_verdict": (
+        ("track", "verdict"),
+        "1 for the verdict of the last sweep that is no longer running, and 0 for the others.",
+    ),
     "farm_last_success_timestamp_seconds": (
         ("track",),
         "When a sweep last completed, whatever its verdicts. 0 if none has.",

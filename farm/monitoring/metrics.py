@@ -3,7 +3,6 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import product
 from statistics import geometric_mean
 
@@ -11,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.analysis.changes import Change
-from farm.analysis.report import TALLIED, Tally, tally
+from farm.analysis.latest import WAS_TESTED, LatestResults, read_latest
+from farm.analysis.report import TALLIED, StatusCount, Verdict, tally, verdict_of
+from farm.analysis.track_changes import TrackChanges, read_changes, series_of
 from farm.cases.model import Kind
 from farm.errors import FarmError
-from farm.monitoring.findings import Findings, find, series_of
 from farm.monitoring.gauges import GAUGES, Readings
-from farm.monitoring.standing import WAS_TESTED, Standing, read_standing
 from farm.outcome import BLAMED, TESTED, Status
 from farm.store.devices import withdrawn
 from farm.store.layout import Store
-from farm.store.runs import Run
+from farm.store.runs import Run, State
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +37,10 @@ _COUNTED_BY_OPERATOR = (
 
 
 def read_metrics(
-    store: Store, finder: Callable[[Store, Sequence[Run]], Findings] = find
+    store: Store, changes_of: Callable[[Store, Sequence[Run]], TrackChanges] = read_changes
 ) -> Readings:
     readings = Readings()
-    recorded = len(list(store.root.glob("runs/*/run.json")))
+    recorded = store.count_records()
     runs = store.runs()
     readings.add("farm_damaged_files", max(0, recorded - len(runs)))
     tracks = defaultdict(list)
@@ -50,14 +49,15 @@ def read_metrics(
     socs: set[str] = set()
     damaged: set[str] = set()
     for track, its_runs in tracks.items():
-        standing = read_standing(store, its_runs, _COLUMNS)
-        findings = finder(store, its_runs)
-        _add_cases(readings, track, standing.results)
-        _add_operators(readings, track, standing.results, findings.open)
-        _add_runs(readings, track, its_runs, standing)
-        _add_live(readings, track, store, standing)
-        socs.update(standing.results["soc"].unique().to_pylist())
-        damaged.update(run.run_id for run in (*findings.damaged, *standing.damaged))
+        latest = read_latest(store, its_runs, _COLUMNS)
+        track_changes = changes_of(store, its_runs)
+        _add_cases(readings, track, latest.results)
+        _add_operators(readings, track, latest.results, track_changes.open)
+        _add_runs(readings, track, its_runs, latest)
+        _add_verdict(readings, track, store, its_runs)
+        _add_live(readings, track, store, latest)
+        socs.update(latest.results["soc"].unique().to_pylist())
+        damaged.update(run.run_id for run in (*track_changes.damaged, *latest.damaged))
     readings.add("farm_damaged_files", len(damaged))
     _add_devices(readings, store, socs)
     return readings
@@ -101,7 +101,7 @@ def _add_operators(readings: Readings, track: str, results: pa.Table, opened: li
 
 
 def _operator_labels(
-    tested: list[Tally], opened: list[Change]
+    tested: list[StatusCount], opened: list[Change]
 ) -> dict[tuple[str, str], tuple[str, str]]:
     """Those with regressions keep their name first, then those with failures, then the largest."""
     regressed = {(change.soc, change.op) for change in opened}
@@ -119,19 +119,19 @@ def _operator_labels(
     }
 
 
-def _add_runs(readings: Readings, track: str, runs: list[Run], standing: Standing) -> None:
+def _add_runs(readings: Readings, track: str, runs: list[Run], latest: LatestResults) -> None:
     ended = [(run.finished_at, run.started_at) for run in runs if run.finished_at]
     finished_at, started_at = max(ended, default=(None, None))
     readings.add("farm_last_run_finished_timestamp_seconds", finished_at, track)
     if finished_at and started_at:
         seconds = (finished_at - started_at).total_seconds()
         readings.add("farm_last_run_duration_seconds", seconds, track)
-    success = standing.last_success
+    success = latest.last_success
     success_at = (success.finished_at or success.started_at) if success else None
     readings.add("farm_last_success_timestamp_seconds", success_at, track)
-    readings.add("farm_incomplete_runs", len(standing.incomplete), track)
+    readings.add("farm_incomplete_runs", len(latest.incomplete), track)
 
-    tested = standing.results.filter(WAS_TESTED)
+    tested = latest.results.filter(WAS_TESTED)
     for row in tested.group_by("soc").aggregate([("started_at", "max")]).to_pylist():
         readings.add("farm_last_tested_timestamp_seconds", row["started_at_max"], track, row["soc"])
 
@@ -141,15 +141,18 @@ def _add_runs(readings: Readings, track: str, runs: list[Run], standing: Standin
         readings.add("farm_build_info", 1, track, *versions)
 
 
-def _add_live(readings: Readings, track: str, store: Store, standing: Standing) -> None:
-    written = []
-    for run, _ in standing.live:
-        for journal in store.folder(run.run_id).journals()[-1:]:
-            with suppress(FileNotFoundError):  # It has just ended.
-                written.append(journal.stat().st_mtime)
-    readings.add("farm_live_runs", len(standing.live), track)
-    readings.add("farm_live_planned_cases", sum(run.planned for run, _ in standing.live), track)
-    readings.add("farm_live_finished_cases", sum(count for _, count in standing.live), track)
+def _add_verdict(readings: Readings, track: str, store: Store, runs: list[Run]) -> None:
+    ended = [run for run in runs if run.state is not State.RUNNING]
+    last = verdict_of(store, ended[-1]) if ended else None
+    for verdict in Verdict:
+        readings.add("farm_last_run_verdict", verdict is last, track, verdict.value)
+
+
+def _add_live(readings: Readings, track: str, store: Store, latest: LatestResults) -> None:
+    written = [time for run, _ in latest.live if (time := store.last_write(run))]
+    readings.add("farm_live_runs", len(latest.live), track)
+    readings.add("farm_live_planned_cases", sum(run.planned for run, _ in latest.live), track)
+    readings.add("farm_live_finished_cases", sum(count for _, count in latest.live), track)
     readings.add("farm_live_progress_timestamp_seconds", min(written, default=0), track)
 
 

@@ -9,8 +9,8 @@ from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlsplit
 
 from farm.errors import FarmError, describe
-from farm.monitoring.dashboard import UnknownTrack
 from farm.monitoring.watch import Watch
+from farm.reporting.dashboard import UnknownTrack
 from farm.store.layout import Store
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ _START_SECONDS = 120
 _STOP_SECONDS = 15
 
 
-class Server(BaseModel):
+class StackServer(BaseModel):
     name: str
     port: int
     pid: int
@@ -47,7 +47,7 @@ class Server(BaseModel):
         return None
 
 
-_SERVERS = TypeAdapter(list[Server])
+_SERVERS = TypeAdapter(list[StackServer])
 
 
 class Stack:
@@ -59,7 +59,7 @@ class Stack:
         self._record = self.folder / "servers.json"
         self._lock = FileLock(self.folder / "lock")
 
-    def servers(self) -> list[Server]:
+    def servers(self) -> list[StackServer]:
         """Those that were started, whether or not they still run."""
         try:
             return _SERVERS.validate_json(self._record.read_bytes())
@@ -68,7 +68,7 @@ class Stack:
         except ValidationError:
             raise FarmError(f"{self._record} is damaged; end the servers and delete it") from None
 
-    def up(self, configs: Path, first_port: int, webhook: str | None = None) -> list[Server]:
+    def up(self, configs: Path, first_port: int, webhook: str | None = None) -> list[StackServer]:
         """Starts all four or none. With port 0, each takes any free port."""
         if webhook:
             check_url(webhook, "--webhook")
@@ -79,7 +79,7 @@ class Stack:
             ports = _free_ports(first_port)
             commands = self._commands(ports)
             self._write_configs(configs, ports, webhook)
-            servers: list[Server] = []
+            servers: list[StackServer] = []
             try:
                 for name in _NAMES:
                     servers.append(self._start(name, ports[name], commands[name]))
@@ -91,7 +91,7 @@ class Stack:
                 raise
             return servers
 
-    def down(self) -> list[Server]:
+    def down(self) -> list[StackServer]:
         """Returns the servers that were running."""
         if not self._record.exists():
             return []
@@ -148,14 +148,14 @@ class Stack:
             ],
         }
 
-    def _start(self, name: str, port: int, command: list[str]) -> Server:
+    def _start(self, name: str, port: int, command: list[str]) -> StackServer:
         with self.log(name).open("wb") as log:
             process = psutil.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
-        return Server(name=name, port=port, pid=process.pid, born=_birth(process))
+        return StackServer(name=name, port=port, pid=process.pid, born=_birth(process))
 
-    def _await(self, server: Server) -> None:
+    def _await(self, server: StackServer) -> None:
         _wait_until(lambda: not server.process() or _is_ready(server.port), _START_SECONDS)
         if not (server.process() and _is_ready(server.port)):
             log = self.log(server.name)
@@ -163,7 +163,7 @@ class Stack:
             causes = [line for line in lines if "error" in line.lower()] or lines[-1:]
             raise FarmError("\n".join([f"{server.name} did not start. From {log}:", *causes[:3]]))
 
-    def _stop(self, servers: list[Server]) -> None:
+    def _stop(self, servers: list[StackServer]) -> None:
         for end in (psutil.Process.terminate, psutil.Process.kill):
             for server in servers:
                 if process := server.process():

@@ -12,14 +12,14 @@ from farm.errors import FarmError
 from farm.files.text import read_text
 
 
-class _Loader(yaml.SafeLoader):
+class _ConfigLoader(yaml.SafeLoader):
     """To the servers `17:00` is a time of day, and to PyYAML a number in base 60."""
 
     def construct_int(self, node: yaml.ScalarNode) -> str | int:
         return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_int)
+_ConfigLoader.add_constructor("tag:yaml.org,2002:int", _ConfigLoader.construct_int)
 
 
 def for_prometheus(configs: Path, moved: Mapping[str, str]) -> str:
@@ -48,7 +48,7 @@ def _load(path: Path, files_key: str) -> dict[str, Any]:
     if not path.is_file():
         raise FarmError(f"{path}: no such file; `farm init` writes it, or name --configs")
     try:
-        config = yaml.load(read_text(path, limits.JOB_BYTES), _Loader)
+        config = yaml.load(read_text(path, limits.JOB_BYTES), _ConfigLoader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise FarmError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(config, dict):

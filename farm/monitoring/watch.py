@@ -1,21 +1,18 @@
 """Answers about a store, worked out again only when its files have changed."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from threading import Lock
 from typing import Generic, TypeVar
 
 from prometheus_client import generate_latest
 
 from farm.analysis.regressions import searched
-from farm.monitoring import dashboard
-from farm.monitoring.dashboard.past import read_past
-from farm.monitoring.findings import find
+from farm.analysis.track_changes import read_changes
 from farm.monitoring.metrics import read_metrics
-from farm.store.layout import RunFolder, Store
+from farm.reporting import dashboard
+from farm.reporting.dashboard.past import read_past
+from farm.store.layout import Store
 from farm.store.runs import Run
 
 T = TypeVar("T")
@@ -43,8 +40,7 @@ class _Search(Generic[T]):
         self._by_track: dict[str, _Memo[T]] = defaultdict(_Memo)
 
     def __call__(self, store: Store, runs: Sequence[Run]) -> T:
-        folders = [store.folder(run.run_id) for run in searched(store, runs)]
-        stamp = _files(store.root), *map(_run_stamp, folders)
+        stamp = store.stamp(searched(store, runs))
         return self._by_track[runs[-1].track].get(stamp, lambda: self._search(store, runs))
 
 
@@ -53,37 +49,16 @@ class Watch:
         self._store = store
         self._metrics = _Memo[bytes]()
         self._page = _Memo[bytes]()
-        self._find = _Search(find)
+        self._find = _Search(read_changes)
         self._read_past = _Search(read_past)
 
     def metrics(self) -> bytes:
         return self._metrics.get(
-            self._stamp(), lambda: generate_latest(read_metrics(self._store, self._find))
+            self._store.stamp(), lambda: generate_latest(read_metrics(self._store, self._find))
         )
 
     def page(self, track: str | None) -> bytes:
         return self._page.get(
-            (track, self._stamp()),
+            (track, self._store.stamp()),
             lambda: dashboard.of_track(self._store, track, self._read_past),
         )
-
-    def _stamp(self) -> Hashable:
-        folders = [RunFolder(path) for path in self._store.root.glob("runs/*")]
-        return _files(self._store.root), frozenset(map(_run_stamp, folders))
-
-
-def _run_stamp(folder: RunFolder) -> Hashable:
-    # A driver that is killed changes no file. It only lets go of its lock.
-    files = _files(folder.path)
-    return folder.path.name, files, bool(files) and folder.has_driver()
-
-
-def _files(folder: Path) -> frozenset[tuple[str, int, int, int]]:
-    found = set()
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(FileNotFoundError):
-                if entry.is_file():
-                    stat = entry.stat()
-                    found.add((entry.name, stat.st_ino, stat.st_size, stat.st_ctime_ns))
-    return frozenset(found)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, DIM_NUM, PARAM, require, require_shapes
@@ -20,7 +20,7 @@ from farm.tensors.draws import Draws
 from farm.tensors.dtypes import torch_dtype
 
 
-class Mode(IntEnum):
+class ActivationMode(IntEnum):
     RELU = 1
     GELU = 2
     FAST_GELU = 3
@@ -32,8 +32,8 @@ class Mode(IntEnum):
     FASTER_GELU = 9
 
 
-_GATED = (Mode.SWIGLU, Mode.SWIGLU_BACKWARD)
-_ON_950 = (Mode.GELU, Mode.SWISH, Mode.SWIGLU, Mode.SIGMOID)
+_GATED = (ActivationMode.SWIGLU, ActivationMode.SWIGLU_BACKWARD)
+_ON_950 = (ActivationMode.GELU, ActivationMode.SWISH, ActivationMode.SWIGLU, ActivationMode.SIGMOID)
 
 
 def _swiglu(x: Tensor) -> Tensor:
@@ -57,7 +57,11 @@ class Activation(Operator):
 
     def check_params(self) -> None:
         mode = self.activation_type
-        require(Mode.RELU <= mode <= Mode.FASTER_GELU, PARAM, "activationType is 1 to 9")
+        require(
+            ActivationMode.RELU <= mode <= ActivationMode.FASTER_GELU,
+            PARAM,
+            "activationType is 1 to 9",
+        )
         require(self.dim == -1, PARAM, "dim is -1")
         if self.soc is Soc.ASCEND_950:
             require(mode in _ON_950, PARAM, "a 950 has only gelu, swish, swiglu and sigmoid")
@@ -65,23 +69,23 @@ class Activation(Operator):
     def signatures(self) -> list[Signature]:
         dtypes: Sequence[DType] = (F16, BF16, F32)
         match self.activation_type:
-            case Mode.RELU:
+            case ActivationMode.RELU:
                 dtypes = (BF16, F32)
-            case Mode.SWISH if self.soc is Soc.ASCEND_950:
+            case ActivationMode.SWISH if self.soc is Soc.ASCEND_950:
                 dtypes = (F16, F32)
-            case Mode.FAST_GELU | Mode.SWISH | Mode.SIGMOID:
+            case ActivationMode.FAST_GELU | ActivationMode.SWISH | ActivationMode.SIGMOID:
                 dtypes = (F16, BF16)
-            case Mode.SWIGLU_BACKWARD:
+            case ActivationMode.SWIGLU_BACKWARD:
                 return [takes(dtype, dtype).gives(dtype) for dtype in dtypes]
         return [takes(dtype).gives(dtype) for dtype in dtypes]
 
     def infer(self, *inputs: TensorSpec) -> list[Shape]:
         *leading, width = inputs[0].shape
-        if self.activation_type == Mode.SWIGLU_BACKWARD:
+        if self.activation_type == ActivationMode.SWIGLU_BACKWARD:
             doubled = (*leading, 2 * width)
             require(inputs[1].shape == doubled, DIM, "x is twice as wide as the gradient")
             return [doubled]
-        if self.activation_type == Mode.SWIGLU:
+        if self.activation_type == ActivationMode.SWIGLU:
             if self.soc is Soc.ASCEND_310P:
                 require(width % 32 == 0, DIM, "on a 310P, swiglu's width is a multiple of 32")
             return [(*leading, width // 2)]
@@ -91,24 +95,24 @@ class Activation(Operator):
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
     ) -> None:
         require_shapes(outputs, inferred)
-        if self.activation_type == Mode.SWIGLU:
+        if self.activation_type == ActivationMode.SWIGLU:
             require(inputs[0].shape[-1] % 2 == 0, DIM, "swiglu's width is even")
 
     def compute(self, x: Tensor, *others: Tensor) -> list[Tensor]:
         match self.activation_type:
-            case Mode.RELU:
+            case ActivationMode.RELU:
                 return [x.relu()]
-            case Mode.GELU:
+            case ActivationMode.GELU:
                 return [F.gelu(self.operand(x), approximate="none" if self.gelu_mode else "tanh")]
-            case Mode.LOG:
+            case ActivationMode.LOG:
                 return [self.operand(x).log()]
-            case Mode.SIGMOID:
+            case ActivationMode.SIGMOID:
                 return [self.operand(x).sigmoid()]
-            case Mode.SWIGLU:
+            case ActivationMode.SWIGLU:
                 return [_swiglu(self.wide(x))]
-            case Mode.SWIGLU_BACKWARD:
+            case ActivationMode.SWIGLU_BACKWARD:
                 return [_swiglu_backward(self.wide(x), self.wide(others[0]))]
-        slope = self.scale if self.activation_type == Mode.SWISH else 1.702
+        slope = self.scale if self.activation_type == ActivationMode.SWISH else 1.702
         return [(self.wide(x) * slope).sigmoid_().mul_(x)]
 
     @property
@@ -117,23 +121,29 @@ class Activation(Operator):
 
     @property
     def precision_type(self) -> PrecisionType:
-        fused = self.activation_type in (Mode.SWISH, Mode.SIGMOID, *_GATED)
+        fused = self.activation_type in (ActivationMode.SWISH, ActivationMode.SIGMOID, *_GATED)
         return PrecisionType.VECTOR_FUSION if fused else PrecisionType.COMPUTE_FLOAT
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
-        def example(mode: Mode, shapes: Sequence[Shape], **params: object) -> Example:
+        def example(mode: ActivationMode, shapes: Sequence[Shape], **params: object) -> Example:
             name = mode.name.title().replace("_", "")
-            values = (0.01, 50) if mode is Mode.LOG else (-5, 5)
+            values = (0.01, 50) if mode is ActivationMode.LOG else (-5, 5)
             return Example(name, {"activationType": mode.value, **params}, shapes, {0: values})
 
         x, half = (rows, width), -(-width // 2)
-        yield example(Mode.GELU, [x], geluMode=0)
-        yield example(Mode.SWIGLU, [(rows, 2 * half)], dim=-1)
-        yield example(Mode.SWISH, [x], scale=1.5)
-        for mode in (Mode.SIGMOID, Mode.RELU, Mode.FAST_GELU, Mode.FASTER_GELU, Mode.LOG):
+        yield example(ActivationMode.GELU, [x], geluMode=0)
+        yield example(ActivationMode.SWIGLU, [(rows, 2 * half)], dim=-1)
+        yield example(ActivationMode.SWISH, [x], scale=1.5)
+        for mode in (
+            ActivationMode.SIGMOID,
+            ActivationMode.RELU,
+            ActivationMode.FAST_GELU,
+            ActivationMode.FASTER_GELU,
+            ActivationMode.LOG,
+        ):
             yield example(mode, [x])
-        yield example(Mode.SWIGLU_BACKWARD, [(rows, half), (rows, 2 * half)], dim=-1)
+        yield example(ActivationMode.SWIGLU_BACKWARD, [(rows, half), (rows, 2 * half)], dim=-1)
 
 
 @operator

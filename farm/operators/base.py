@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
 from torch import Tensor
 
-from farm.cases.atb.case import Fill, Input
+from farm.cases.inputs import Input, InputFill
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.signature import Signature
 from farm.precision.rule import PrecisionType
@@ -191,4 +191,4 @@ def operator(cls: OperatorType) -> OperatorType:
 
 
 def is_customized(tensor: Input) -> bool:
-    return tensor.fill is Fill.CUSTOMIZE and tensor.file is None
+    return tensor.fill is InputFill.CUSTOMIZE and tensor.file is None

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, PARAM, assume, require, require_910b, require_shapes

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.specs import Format, Shape, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import MemoryFormat, Shape, TensorSpec
 from farm.errors import Unsupported
 from farm.operators.base import Example, operator
 from farm.operators.checks import DIM, DIM_NUM, DTYPE, FORMAT, PARAM, require, require_shapes
@@ -43,7 +43,7 @@ class ReshapeAndCache(Mover):
 
     @property
     def _recent(self) -> bool:
-        return self.soc in (Soc.ASCEND_910B, Soc.ASCEND_950)
+        return self.soc.has.nd_cube
 
     @property
     def _fractal(self) -> bool:
@@ -206,8 +206,10 @@ class KvCache(Mover):
         new, past = TensorSpec(dtype, (tokens, hidden)), TensorSpec(dtype, inputs[2].spec.shape)
         if self._fractal:
             strips = -(-hidden // BLOCK)
-            new = TensorSpec(dtype, (1, strips, round_up(tokens), BLOCK), Format.FRACTAL_NZ)
-            past = TensorSpec(dtype, (layers, batch, strips, longest, BLOCK), Format.FRACTAL_NZ)
+            new = TensorSpec(dtype, (1, strips, round_up(tokens), BLOCK), MemoryFormat.FRACTAL_NZ)
+            past = TensorSpec(
+                dtype, (layers, batch, strips, longest, BLOCK), MemoryFormat.FRACTAL_NZ
+            )
         return dict(enumerate([new, TensorSpec(I32, (1,)), past, lists, lists]))
 
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
@@ -291,10 +293,10 @@ class BlockCopy(Mover):
     ) -> None:
         cache = inputs[0]
         if self.soc is Soc.ASCEND_910B:
-            require(cache.format is Format.ND, FORMAT, "a 910B copies no NZ caches")
+            require(cache.format is MemoryFormat.ND, FORMAT, "a 910B copies no NZ caches")
             return
         require(cache.dtype is F16, DTYPE, "a 310P copies only float16")
-        if cache.format is Format.ND:
+        if cache.format is MemoryFormat.ND:
             whole = math.prod(cache.shape[1:]) % BLOCK == 0
             require(whole, DIM, "on a 310P, a block has a multiple of 16 elements")
         else:

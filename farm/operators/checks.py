@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from farm.cases.atb.status import Code
 from farm.cases.specs import Shape, TensorSpec
 from farm.errors import BadCell
+from farm.operators.status import Code
 from farm.socs import Soc
 
 PARAM = Code.INVALID_PARAM

@@ -8,11 +8,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, operator
 from farm.operators.checks import DIM, DIM_NUM, DTYPE, PARAM, require
-from farm.operators.collectives import DTYPES, PAIR, WITHOUT_LCCL, Member
+from farm.operators.collectives import DTYPES, PAIR, Member
 from farm.operators.nz import round_up
 from farm.operators.signature import BF16, F16, I8, I16, I64, Signature, takes
 from farm.operators.values import SPREAD, uniform_for
@@ -38,7 +38,7 @@ class _Reducer(Member):
         require(self.fold in _FOLDS, PARAM, "the reduction is sum, prod, max or min")
         if self.backend == "lccl":
             require(self.fold != "prod", PARAM, "lccl has no prod")
-            require(self.soc not in WITHOUT_LCCL, PARAM, "310P and 950 cannot reduce over lccl")
+            require(self.soc.has.lccl, PARAM, "310P and 950 cannot reduce over lccl")
         require(self.fold != "prod" or self.soc is not Soc.ASCEND_950, PARAM, "950 has no prod")
 
     def check_dtype(self, dtype: DType) -> None:

@@ -19,7 +19,7 @@ from farm.precision.rule import PrecisionType
 from farm.socs import Soc
 
 DTYPES = (F16, BF16, F32, I8, I16, I32, I64)
-WITHOUT_LCCL = (Soc.ASCEND_310P, Soc.ASCEND_950)
+
 PAIR = {"rank": 0, "rankSize": 2, "rankRoot": 0, "backend": "hccl"}
 """The parameters of an example."""
 
@@ -106,7 +106,7 @@ class AllGather(Member):
 
     def check_params(self) -> None:
         super().check_params()
-        lacking = self.backend == "lccl" and self.soc in WITHOUT_LCCL
+        lacking = self.backend == "lccl" and not self.soc.has.lccl
         require(not lacking, PARAM, "310P and 950 cannot gather over lccl")
 
     def infer(self, x: TensorSpec) -> list[Shape]:

@@ -7,19 +7,19 @@ from itertools import dropwhile, zip_longest
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.atb.status import Code
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, Operator, Params, operator
 from farm.operators.checks import DIM, DIM_NUM, INI_MATCH, PARAM, assume, require, require_shapes
 from farm.operators.quantization import quantize, quantize_rows
 from farm.operators.signature import BF16, F16, F32, I8, I32, I64, Signature, optional, takes
+from farm.operators.status import Code
 from farm.precision.rule import PrecisionType
 from farm.socs import Soc
 from farm.tensors.draws import Draws
 
 
-class Mode(IntEnum):
+class ElewiseMode(IntEnum):
     CAST = 1
     MULS = 2
     COS = 3
@@ -47,25 +47,32 @@ _HALVES, _FLOATS = (F16, BF16), (F16, BF16, F32)
 
 # Modes that are one torch function, with the dtypes that they take.
 _SIMPLE: dict[int, tuple[Callable[..., Tensor], Sequence[DType]]] = {
-    Mode.ADD: (torch.add, (*_FLOATS, I32, I64)),
-    Mode.MUL: (torch.mul, _HALVES),
-    Mode.SUB: (torch.sub, (*_HALVES, I64)),
-    Mode.DIV: (torch.div, _FLOATS),
-    Mode.COS: (torch.cos, _FLOATS),
-    Mode.SIN: (torch.sin, _FLOATS),
-    Mode.NEG: (torch.neg, _HALVES),
-    Mode.TANH: (torch.tanh, _HALVES),
-    Mode.LESS: (torch.lt, (*_FLOATS, I64)),
-    Mode.GREATER: (torch.gt, (*_FLOATS, I64)),
-    Mode.EQUAL: (torch.eq, _FLOATS),
-    Mode.AND: (torch.logical_and, (I8,)),
-    Mode.OR: (torch.logical_or, (I8,)),
-    Mode.NOT: (torch.logical_not, (I8,)),
+    ElewiseMode.ADD: (torch.add, (*_FLOATS, I32, I64)),
+    ElewiseMode.MUL: (torch.mul, _HALVES),
+    ElewiseMode.SUB: (torch.sub, (*_HALVES, I64)),
+    ElewiseMode.DIV: (torch.div, _FLOATS),
+    ElewiseMode.COS: (torch.cos, _FLOATS),
+    ElewiseMode.SIN: (torch.sin, _FLOATS),
+    ElewiseMode.NEG: (torch.neg, _HALVES),
+    ElewiseMode.TANH: (torch.tanh, _HALVES),
+    ElewiseMode.LESS: (torch.lt, (*_FLOATS, I64)),
+    ElewiseMode.GREATER: (torch.gt, (*_FLOATS, I64)),
+    ElewiseMode.EQUAL: (torch.eq, _FLOATS),
+    ElewiseMode.AND: (torch.logical_and, (I8,)),
+    ElewiseMode.OR: (torch.logical_or, (I8,)),
+    ElewiseMode.NOT: (torch.logical_not, (I8,)),
 }
-_TESTS = (Mode.LESS, Mode.GREATER, Mode.EQUAL, Mode.AND, Mode.OR, Mode.NOT)
-_UNARY = (Mode.COS, Mode.SIN, Mode.NEG, Mode.TANH, Mode.NOT)
-_SATURATING = (Mode.MUL, Mode.DIV)
-_PER_CHANNEL = (Mode.QUANT_PER_CHANNEL, Mode.DEQUANT_PER_CHANNEL)
+_TESTS = (
+    ElewiseMode.LESS,
+    ElewiseMode.GREATER,
+    ElewiseMode.EQUAL,
+    ElewiseMode.AND,
+    ElewiseMode.OR,
+    ElewiseMode.NOT,
+)
+_UNARY = (ElewiseMode.COS, ElewiseMode.SIN, ElewiseMode.NEG, ElewiseMode.TANH, ElewiseMode.NOT)
+_SATURATING = (ElewiseMode.MUL, ElewiseMode.DIV)
+_PER_CHANNEL = (ElewiseMode.QUANT_PER_CHANNEL, ElewiseMode.DEQUANT_PER_CHANNEL)
 
 _CASTS = ((F16, F32), (BF16, F32), (F32, F16), (F32, BF16), (I32, I64), (I64, I32))
 _CASTS_310B = ((F16, F32), (F16, BF16), (F16, I32), (F16, I64))
@@ -92,32 +99,36 @@ class Elewise(Operator):
 
     def check_params(self) -> None:
         mode = self.elewise_type
-        require(Mode.CAST <= mode <= Mode.TANH, PARAM, "elewiseType is 1 to 20")
-        if mode == Mode.DEQUANT_PER_CHANNEL:
+        require(ElewiseMode.CAST <= mode <= ElewiseMode.TANH, PARAM, "elewiseType is 1 to 20")
+        if mode == ElewiseMode.DEQUANT_PER_CHANNEL:
             require(self.soc is Soc.ASCEND_910B, PARAM, "dequant per channel needs a 910B")
-        if mode == Mode.QUANT:
+        if mode == ElewiseMode.QUANT:
             capable = self.soc in (Soc.ASCEND_910B, Soc.ASCEND_950)
             require(capable, PARAM, "quant needs a 910B or a 950")
-        if mode == Mode.DYNAMIC_QUANT:
+        if mode == ElewiseMode.DYNAMIC_QUANT:
             require(not self.quant_param.asymmetric, PARAM, "dynamic quant is symmetric")
 
     def signatures(self) -> list[Signature]:
         mode, codes = self.elewise_type, self._codes
         match mode:
-            case Mode.CAST:
+            case ElewiseMode.CAST:
                 return self._casts()
-            case Mode.QUANT:
+            case ElewiseMode.QUANT:
                 return [takes(t).gives(codes) for t in ((F16,) if codes is I8 else _HALVES)]
-            case Mode.DYNAMIC_QUANT:
+            case ElewiseMode.DYNAMIC_QUANT:
                 return [takes(t).gives(codes, F32) for t in _HALVES]
-            case Mode.QUANT_PER_CHANNEL:
+            case ElewiseMode.QUANT_PER_CHANNEL:
                 return [takes(t, t, optional(I8)).gives(I8) for t in _HALVES]
-            case Mode.DEQUANT_PER_CHANNEL:
+            case ElewiseMode.DEQUANT_PER_CHANNEL:
                 return [takes(I8, F16, optional(I8)).gives(F16)]
-        dtypes = _FLOATS if mode == Mode.MULS else _SIMPLE[mode][1]
-        if self.soc is Soc.ASCEND_310B and mode in (Mode.MULS, Mode.ADD, Mode.MUL):
+        dtypes = _FLOATS if mode == ElewiseMode.MULS else _SIMPLE[mode][1]
+        if self.soc is Soc.ASCEND_310B and mode in (
+            ElewiseMode.MULS,
+            ElewiseMode.ADD,
+            ElewiseMode.MUL,
+        ):
             dtypes = (F16,)
-        count = 1 if mode == Mode.MULS or mode in _UNARY else 2
+        count = 1 if mode == ElewiseMode.MULS or mode in _UNARY else 2
         return [takes(*[t] * count).gives(I8 if mode in _TESTS else t) for t in dtypes]
 
     def _casts(self) -> list[Signature]:
@@ -133,16 +144,16 @@ class Elewise(Operator):
 
     def infer(self, x: TensorSpec, *others: TensorSpec) -> list[Shape]:
         mode = self.elewise_type
-        if mode == Mode.CAST:
+        if mode == ElewiseMode.CAST:
             known = self.out_tensor_type == -1 or self.out_tensor_type in _CAST_TARGETS
             require(known, PARAM, "a cast gives float16, bf16, float, int32 or int64")
-        elif mode == Mode.QUANT and self.soc is not Soc.ASCEND_950:
+        elif mode == ElewiseMode.QUANT and self.soc is not Soc.ASCEND_950:
             require(x.shape[-1] % 32 == 0, DIM, "quant's last dimension is a multiple of 32")
-        elif mode == Mode.DYNAMIC_QUANT:
+        elif mode == ElewiseMode.DYNAMIC_QUANT:
             require(x.rank >= 2, DIM_NUM, "dynamic quant's input has rank 2 or more")
             require(self._fits_buffer(x), DIM, "a row of dynamic quant fits the chip's buffer")
             return [x.shape, x.shape[:-1]]
-        elif mode == Mode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
+        elif mode == ElewiseMode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
             scale, offset = others
             require(scale.elements == 1 or scale.rank <= x.rank, DIM_NUM, "scale's rank fits x's")
             spans = scale.elements == 1 or x.shape[-scale.rank :] == scale.shape
@@ -162,9 +173,9 @@ class Elewise(Operator):
     def check_setup(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], inferred: Sequence[Shape]
     ) -> None:
-        if self.elewise_type == Mode.CAST:
+        if self.elewise_type == ElewiseMode.CAST:
             self._check_cast(inputs[0].dtype, outputs[0].dtype)
-        elif self.elewise_type == Mode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
+        elif self.elewise_type == ElewiseMode.QUANT_PER_CHANNEL and self.soc is Soc.ASCEND_950:
             require_shapes(outputs, inferred)
 
     def _check_cast(self, source: DType, target: DType) -> None:
@@ -176,7 +187,7 @@ class Elewise(Operator):
             require(source not in (I32, I64), Code.RT_FAIL, "a 310P casts no integers")
 
     def customize(self, inputs: Sequence[Input], draws: Draws) -> dict[int, Tensor]:
-        if self.elewise_type != Mode.OR:
+        if self.elewise_type != ElewiseMode.OR:
             return {}
         return {
             index: draws.integers(tensor.spec.shape, 0, 2, torch.int8)
@@ -198,56 +209,56 @@ class Elewise(Operator):
             if mode in _SATURATING and x.dtype == torch.half and self.soc is not Soc.ASCEND_910B:
                 result.clamp_(-_HALF_MAX, _HALF_MAX)
             return [result]
-        if mode == Mode.MULS:
+        if mode == ElewiseMode.MULS:
             return [self.operand(x) * self.muls_param.var_attr]
-        if mode == Mode.CAST:
+        if mode == ElewiseMode.CAST:
             return [x]
-        if mode == Mode.DYNAMIC_QUANT:
+        if mode == ElewiseMode.DYNAMIC_QUANT:
             return quantize_rows(self.wide(x), self._codes)
-        if mode == Mode.QUANT:
+        if mode == ElewiseMode.QUANT:
             quant = self.quant_param
             return [quantize(self.wide(x) * quant.input_scale + quant.input_offset, self._codes)]
         return [self._per_channel(x, *others)]
 
     def _per_channel(self, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
         shift = self.wide(offset) if offset.numel() else 0
-        if self.elewise_type == Mode.QUANT_PER_CHANNEL:
+        if self.elewise_type == ElewiseMode.QUANT_PER_CHANNEL:
             return quantize(x / scale + shift).view(x.shape)
         return ((self.wide(x) - shift) * scale).clamp_(-_HALF_MAX, _HALF_MAX).view(x.shape)
 
     @property
     def pointwise(self) -> bool:
-        return self.elewise_type != Mode.DYNAMIC_QUANT
+        return self.elewise_type != ElewiseMode.DYNAMIC_QUANT
 
     @property
     def precision_type(self) -> PrecisionType:
         mode = self.elewise_type
-        if mode == Mode.CAST:
+        if mode == ElewiseMode.CAST:
             return PrecisionType.CAST
         if mode in _TESTS:
             return PrecisionType.COMPUTE_INTEGER
-        quantizes = mode == Mode.QUANT or mode >= Mode.QUANT_PER_CHANNEL
+        quantizes = mode == ElewiseMode.QUANT or mode >= ElewiseMode.QUANT_PER_CHANNEL
         return PrecisionType.COMPUTE_QUANT if quantizes else PrecisionType.COMPUTE_FLOAT
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
-        def example(mode: Mode, shapes: Sequence[Shape], **params: object) -> Example:
+        def example(mode: ElewiseMode, shapes: Sequence[Shape], **params: object) -> Example:
             name = mode.name.title().replace("_", "")
             ranges = dict.fromkeys(range(len(shapes)), (-3.0, 3.0))
-            if mode == Mode.DIV or mode in _PER_CHANNEL:
+            if mode == ElewiseMode.DIV or mode in _PER_CHANNEL:
                 ranges[1] = (0.05, 0.5)
             return Example(name, {"elewiseType": mode.value, **params}, shapes, ranges)
 
         x = (rows, width)
-        yield example(Mode.ADD, [x, x])
-        yield example(Mode.MUL, [x, (width,)])
-        yield example(Mode.MULS, [x], mulsParam={"varAttr": 0.125})
-        yield example(Mode.CAST, [x], outTensorType=F32.code)
-        yield example(Mode.DYNAMIC_QUANT, [x], quantParam={"asymmetric": False})
-        yield example(Mode.QUANT, [x], quantParam={"inputScale": 20, "inputOffset": 3})
+        yield example(ElewiseMode.ADD, [x, x])
+        yield example(ElewiseMode.MUL, [x, (width,)])
+        yield example(ElewiseMode.MULS, [x], mulsParam={"varAttr": 0.125})
+        yield example(ElewiseMode.CAST, [x], outTensorType=F32.code)
+        yield example(ElewiseMode.DYNAMIC_QUANT, [x], quantParam={"asymmetric": False})
+        yield example(ElewiseMode.QUANT, [x], quantParam={"inputScale": 20, "inputOffset": 3})
         for mode in _PER_CHANNEL:
             yield example(mode, [x, (width,), (width,)])
-        for mode in map(Mode, list(_SIMPLE)[2:]):
+        for mode in map(ElewiseMode, list(_SIMPLE)[2:]):
             yield example(mode, [x] if mode in _UNARY else [x, x])
 
 

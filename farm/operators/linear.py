@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.specs import DType, Format, Shape, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import DType, MemoryFormat, Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, DIM_NUM, PARAM, require, require_shapes
 from farm.operators.nz import BLOCK, from_nz, round_up, strip_width
@@ -54,7 +54,7 @@ class Linear(Operator):
 
     @property
     def _recent(self) -> bool:
-        return self.soc in (Soc.ASCEND_910B, Soc.ASCEND_950)
+        return self.soc.has.nd_cube
 
     @property
     def _scale_dtype(self) -> DType:
@@ -144,7 +144,7 @@ class Linear(Operator):
         return [shape]
 
     def _check_ranks(self, x: TensorSpec, weight: TensorSpec) -> None:
-        in_nz = weight.format is Format.FRACTAL_NZ
+        in_nz = weight.format is MemoryFormat.FRACTAL_NZ
         require(x.rank in (2, 3), DIM_NUM, "x has rank 2 or 3")
         require(2 <= weight.rank <= 3 + in_nz, DIM_NUM, "the weight has rank 2 or 3, or in NZ 4")
         if self.matmul_type == _EINSUM:

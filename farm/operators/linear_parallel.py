@@ -7,8 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.specs import Format, Shape, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import MemoryFormat, Shape, TensorSpec
 from farm.errors import Unsupported
 from farm.operators.base import Example, Params, operator
 from farm.operators.checks import DIM, DIM_NUM, INI_MATCH, PARAM, require
@@ -115,7 +115,7 @@ class LinearParallel(Member):
 
     def _check_product(self, x: TensorSpec, weight: TensorSpec) -> tuple[int, int]:
         require(x.rank in (2, 3), DIM, "x has rank 2 or 3")
-        ranks = (2, 3) if weight.format is Format.ND else (2, 4)
+        ranks = (2, 3) if weight.format is MemoryFormat.ND else (2, 4)
         require(weight.rank in ranks, DIM, "the weight has rank 2; or 3, or 4 in NZ")
         require(weight.rank == 2 or weight.shape[0] == 1, DIM, "the weight has no batch")
         if weight.rank == 4:

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, operator
 from farm.operators.checks import (

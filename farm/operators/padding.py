@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, operator
 from farm.operators.checks import DIM, PARAM, SIZE, require, require_910b, require_shapes

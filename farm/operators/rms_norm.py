@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import (
@@ -38,7 +38,7 @@ from farm.tensors.draws import Draws
 from farm.tensors.dtypes import torch_dtype
 
 
-class _Norm(LayerParams):
+class _RmsNormParams(LayerParams):
     layer_norm_eps: float = 1e-5
     rstd: bool = False
     precision_mode: int = 0
@@ -47,7 +47,7 @@ class _Norm(LayerParams):
     dynamic_quant_type: int = 0
 
 
-class _Residual(LayerParams):
+class _RmsResidualParams(LayerParams):
     has_bias: bool = False
 
 
@@ -58,25 +58,25 @@ def _rstd(x: Tensor, axes: int, epsilon: float) -> Tensor:
 @operator
 class RmsNorm(Operator):
     layer_type: int
-    norm_param: _Norm = _Norm()
-    pre_norm_param: _Residual = _Residual()
-    post_norm_param: _Residual = _Residual()
+    norm_param: _RmsNormParams = _RmsNormParams()
+    pre_norm_param: _RmsResidualParams = _RmsResidualParams()
+    post_norm_param: _RmsResidualParams = _RmsResidualParams()
 
     @property
-    def _layer(self) -> _Norm | _Residual:
+    def _layer(self) -> _RmsNormParams | _RmsResidualParams:
         return (self.norm_param, self.pre_norm_param, self.post_norm_param)[self.layer_type - 1]
 
     @property
-    def _norm(self) -> _Norm:
+    def _norm(self) -> _RmsNormParams:
         """The plain layer's options, which are at their defaults in the other layers."""
-        return self.norm_param if self.layer_type == Layer.NORM else _Norm()
+        return self.norm_param if self.layer_type == Layer.NORM else _RmsNormParams()
 
     @property
     def _roles(self) -> list[str]:
         """What each input is."""
         layer, quantizes = self._layer, self._layer.quant_type == INT8
         roles = ["x"]
-        if isinstance(layer, _Residual):
+        if isinstance(layer, _RmsResidualParams):
             roles += ["bias", "residual"] if layer.has_bias and not quantizes else ["residual"]
         roles.append("gamma")
         if quantizes and self.layer_type != Layer.POST:
@@ -155,7 +155,7 @@ class RmsNorm(Operator):
         quantizes = layer.quant_type == INT8
         options = [norm.model_type != 0, norm.precision_mode == 1, norm.rstd, quantizes]
         require(sum(options) <= 1, PARAM, "Gemma, precisionMode 1, rstd and quant stand alone")
-        if isinstance(layer, _Residual):
+        if isinstance(layer, _RmsResidualParams):
             require(not (layer.has_bias and quantizes), PARAM, "hasBias excludes quant")
         require(not norm.rstd or self.soc is Soc.ASCEND_910B, PARAM, "rstd needs a 910B")
 

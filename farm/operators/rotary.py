@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.specs import Format, Shape, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import MemoryFormat, Shape, TensorSpec
 from farm.operators.base import Example, Operator, is_customized, operator
 from farm.operators.checks import (
     DIM,
@@ -194,7 +194,7 @@ class DynamicNTK(Operator):
 
     def customize_specs(self, inputs: Sequence[Input]) -> dict[int, TensorSpec]:
         return {
-            index: replace(tensor.spec, dtype=dtype, format=Format.ND)
+            index: replace(tensor.spec, dtype=dtype, format=MemoryFormat.ND)
             for index, (tensor, dtype) in enumerate(zip(inputs, (I32, F32, I32), strict=False))
         }
 

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, DIM_NUM, PARAM, SIZE, require, require_910b, require_shapes

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from farm.cases.atb.case import Input
 from farm.cases.identity import canonical
-from farm.cases.specs import DType, Format, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.operators.base import Operator, is_customized
 from farm.operators.checks import (
     COUNT,
@@ -24,12 +24,11 @@ from farm.operators.checks import (
     note_applied,
     require,
 )
-from farm.operators.signature import Signature, Slot
+from farm.operators.signature import Signature, SignatureSlot
 from farm.socs import Soc
 
 _WELL_TYPED = "required parameters are given, each has its JSON type, and rsv is all zero"
 _MOST_BYTES = 256 << 30
-_WITH_BFLOAT16 = (Soc.ASCEND_910B, Soc.ASCEND_950)
 
 
 def create(kind: type[Operator], params: Mapping[str, Any], soc: Soc) -> Operator:
@@ -103,17 +102,19 @@ def _check_size(spec: TensorSpec) -> None:
 
 
 def _check_bfloat16(soc: Soc, specs: Sequence[TensorSpec]) -> None:
-    if soc not in _WITH_BFLOAT16:
+    if not soc.has.bfloat16:
         allowed = all(spec.dtype is not DType.BFLOAT16 for spec in specs)
         require(allowed, DTYPE, "bf16 needs a 910B or a 950")
 
 
 def _as_passed(spec: TensorSpec) -> TensorSpec:
     """What the library sees of a tensor that ATB's runner has built."""
-    if spec.format is not Format.NCHW and spec.dtype.signed is spec.dtype:
+    if spec.format is not MemoryFormat.NCHW and spec.dtype.signed is spec.dtype:
         return spec
     return TensorSpec(
-        spec.dtype.signed, spec.shape, Format.ND if spec.format is Format.NCHW else spec.format
+        spec.dtype.signed,
+        spec.shape,
+        MemoryFormat.ND if spec.format is MemoryFormat.NCHW else spec.format,
     )
 
 
@@ -121,7 +122,7 @@ def _fitting(signatures: Sequence[Signature], inputs: Sequence[TensorSpec]) -> l
     return [signature for signature in signatures if _fits(signature.inputs, inputs)]
 
 
-def _fits(slots: Sequence[Slot], specs: Sequence[TensorSpec]) -> bool:
+def _fits(slots: Sequence[SignatureSlot], specs: Sequence[TensorSpec]) -> bool:
     return len(slots) == len(specs) and all(
         spec.empty or (spec.dtype is slot.dtype and spec.format is slot.format)
         for slot, spec in zip(slots, specs, strict=True)

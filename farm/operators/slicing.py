@@ -6,12 +6,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farm.cases.atb.status import Code
 from farm.cases.specs import Shape, TensorSpec
 from farm.operators.base import Example, Operator, operator
 from farm.operators.checks import DIM, DIM_NUM, PARAM, SIZE, require, require_shapes
 from farm.operators.nz import round_up
 from farm.operators.signature import BF16, BOOL, F16, F32, I8, I32, I64, Signature, takes
+from farm.operators.status import Code
 from farm.operators.values import SPREAD
 from farm.precision.rule import PrecisionType
 

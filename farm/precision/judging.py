@@ -162,7 +162,7 @@ def _reason(worst: _Scanned, accuracy: Accuracy) -> str:
 
 
 def _failed(
-    reason: str, accuracy: Accuracy, finding: diagnosis.Finding, actual: Sequence[Tensor]
+    reason: str, accuracy: Accuracy, finding: diagnosis.Diagnosis, actual: Sequence[Tensor]
 ) -> Outcome:
     accuracy = replace(
         accuracy,

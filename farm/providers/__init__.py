@@ -1,1 +1,1 @@
-"""What runs an ATB row's operator: the thing under test."""
+"""The thing under test: what gives a case its kernel."""

@@ -1,116 +1,45 @@
-"""The staged call that every provider answers, after ATB's own: create, infer, set up, execute.
+"""What every provider does: it gives a kernel for a case of any format."""
 
-A stage that turns its arguments down raises Refusal. One that lacks the operator or the mode
-raises Unsupported.
-"""
-
-import json
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from farm.cases.specs import TensorSpec
 from farm.devices.base import Device
+from farm.errors import Unsupported
+from farm.operators.base import Operator
 from farm.registry import Registry
-from farm.socs import Soc
 
 Specs = tuple[TensorSpec, ...]
 
+Kernel = Callable[..., Sequence[Tensor]]
+"""Takes the inputs by position and returns the outputs. Without outputs, it writes its inputs."""
 
-class Request(NamedTuple):
+
+class KernelRequest(NamedTuple):
     op: str
-    params_json: str
-    """The row's whole OpParam. In a multi-card row, `rank` is this process's."""
-    soc: Soc
-
-    @property
-    def params(self) -> dict[str, Any]:
-        """A new copy each time."""
-        params: dict[str, Any] = json.loads(self.params_json)
-        return params
-
-
-class Script(NamedTuple):
-    """How an ATB checkout wants the native library called."""
-
-    inputs: list[Tensor]
-    """On the device, laid out by the checkout."""
-    calls: Sequence[tuple[str, tuple[Any, ...]]]
-    """Methods of the operation to call before stage I, each with its arguments."""
+    params: Mapping[str, Any]
+    torch_kernel: Kernel | None
+    """The case's own maths in eager PyTorch, if the farm knows it."""
+    operator: Operator | None = None
+    """The farm's description of the operator, if it has one. Its rules have accepted the call."""
+    inputs: Specs = ()
+    outputs: Specs | None = None
+    """These two are given along with `operator`."""
 
 
-class Feed(Protocol):
-    """What a call knows of its row's tensors."""
-
-    @property
-    def specs(self) -> Specs: ...
-
-    @property
-    def inputs(self) -> Sequence[Tensor]:
-        """On the host. They are made on first use, and must not be written to."""
-
-    @property
-    def script(self) -> Script | None: ...
-
-    @property
-    def taught(self) -> Callable[[Sequence[Tensor]], list[Tensor]] | None:
-        """The user's own reference, if it can take this device's tensors."""
-
-    def aliases(self, outputs: Specs) -> Mapping[int, int]:
-        """Outputs that share an input's memory, as output: input."""
-
-
-class Call(ABC):
-    inputs: Sequence[Tensor]
-    """The copies on the device, once `stage` has made them."""
-    originals: Sequence[Tensor]
-    """What fetching those gives while nothing has written to them."""
-
-    @abstractmethod
-    def infer(self, feed: Feed) -> Specs | None:
-        """Stage I: the outputs' specs, or None where this provider cannot tell."""
-
-    @abstractmethod
-    def setup(self, outputs: Specs | None) -> None:
-        """Stage S."""
-
-    def bind(self) -> None:
-        """Finds what will execute, so that a row without a kernel costs no inputs."""
-        return
-
-    @abstractmethod
-    def stage(self) -> None:
-        """Puts fresh copies of the inputs on the device, and does whatever timing must not see."""
-
-    @abstractmethod
-    def execute(self) -> Sequence[Tensor]:
-        """Stage E, once after each `stage`: the outputs on the device."""
-
-    def launch(self) -> Sequence[Tensor]:
-        """What is timed: an execution that can be repeated, and that waits for nothing."""
-        return self.execute()
-
-    def host_times_us(self) -> dict[str, float]:
-        """Of `setup`, `execute` and `sync`, where the provider measures these itself."""
-        return {}
-
-
-class Provider(ABC):
-    native: ClassVar[bool] = False
-    """It has ATB's status codes, so our rules have no say."""
-
+class Provider:
     def __init__(self, device: Device) -> None:
         """Raises a FarmError that says what is missing."""
         self.device = device
 
-    @abstractmethod
-    def create(self, request: Request) -> Call:
-        """Stage C."""
+    def kernel(self, request: KernelRequest) -> Kernel:
+        """Raises Unsupported for an operator or a mode that this provider lacks."""
+        raise Unsupported(f"the provider has no {request.op}")
 
     def versions(self) -> dict[str, str]:
-        """Of the build under test, such as its library's hash."""
+        """Returns the versions of the build under test, such as its library's hash."""
         return {}
 
 

@@ -9,8 +9,7 @@ import torch
 
 from farm.devices.base import Device
 from farm.errors import Unsupported
-from farm.providers.base import PROVIDERS
-from farm.providers.checked import Checked, Kernel
+from farm.providers.base import PROVIDERS, Kernel, KernelRequest
 from farm.providers.eager import Eager
 
 T = TypeVar("T")
@@ -22,8 +21,8 @@ _OPTIONS: dict[str, Any] = {
 
 
 class Compiled(Eager):
-    def kernel(self, call: Checked) -> Kernel:
-        return compiled(super().kernel(call), self.device)
+    def kernel(self, request: KernelRequest) -> Kernel:
+        return compiled(super().kernel(request), self.device)
 
 
 def compiled(function: Callable[..., T], device: Device) -> Callable[..., T]:

@@ -13,46 +13,50 @@ from farm.operators import activation, elementwise
 from farm.operators.normalization import Layer
 from farm.operators.rms_norm import RmsNorm
 from farm.operators.rotary import Rope
-from farm.providers.base import PROVIDERS
-from farm.providers.checked import Checked, CheckedProvider, Kernel
+from farm.providers.base import PROVIDERS, Kernel, KernelRequest, Provider
 
 
-class Fused(CheckedProvider):
+class Fused(Provider):
     def __init__(self, device: Device) -> None:
         if not isinstance(device, Npu):
             raise FarmError(f"provider torch-npu needs --device npu, not {device.kind}")
         super().__init__(device)
         self._torch_npu = device.extension
 
-    def kernel(self, call: Checked) -> Kernel:
-        op = call.request.op
-        if op not in _KERNELS:
+    def kernel(self, request: KernelRequest) -> Kernel:
+        op = request.op
+        if request.operator is None and request.torch_kernel and op.startswith("torch"):
+            return request.torch_kernel  # The case names a function of torch or torch_npu.
+        if op not in _KERNELS or request.operator is None:
             raise Unsupported(f"provider torch-npu has no {op}")
-        kernel = _KERNELS[op](self._torch_npu, call.operator, call)
+        kernel = _KERNELS[op](self._torch_npu, request.operator, request)
         if kernel is None:
             raise Unsupported(f"provider torch-npu lacks this mode of {op}")
         return kernel
 
 
-def _activation(npu: Any, op: activation.Activation, call: Checked) -> Kernel | None:
+def _activation(npu: Any, op: activation.Activation, request: KernelRequest) -> Kernel | None:
     match op.activation_type:
-        case activation.Mode.SWIGLU:
+        case activation.ActivationMode.SWIGLU:
             return lambda x: [npu.npu_swiglu(x, dim=-1)]
-        case activation.Mode.FAST_GELU | activation.Mode.FASTER_GELU:
+        case activation.ActivationMode.FAST_GELU | activation.ActivationMode.FASTER_GELU:
             return lambda x: [npu.npu_fast_gelu(x)]
-        case activation.Mode.GELU:
+        case activation.ActivationMode.GELU:
             return lambda x: [npu.npu_gelu(x, approximate="none" if op.gelu_mode else "tanh")]
     return None
 
 
-def _elewise(npu: Any, op: elementwise.Elewise, call: Checked) -> Kernel | None:
-    assert call.outputs
-    if op.elewise_type == elementwise.Mode.DYNAMIC_QUANT and call.outputs[0].dtype is DType.INT8:
+def _elewise(npu: Any, op: elementwise.Elewise, request: KernelRequest) -> Kernel | None:
+    assert request.outputs
+    if (
+        op.elewise_type == elementwise.ElewiseMode.DYNAMIC_QUANT
+        and request.outputs[0].dtype is DType.INT8
+    ):
         return lambda x: npu.npu_dynamic_quant(x)
     return None
 
 
-def _rms_norm(npu: Any, op: RmsNorm, call: Checked) -> Kernel | None:
+def _rms_norm(npu: Any, op: RmsNorm, request: KernelRequest) -> Kernel | None:
     if op.layer_type == Layer.NORM:
         norm = op.norm_param
         if norm.quant_type or norm.model_type or norm.precision_mode:
@@ -70,8 +74,8 @@ def _rms_norm(npu: Any, op: RmsNorm, call: Checked) -> Kernel | None:
     return None if layer.quant_type or layer.has_bias else add_and_norm
 
 
-def _rope(npu: Any, op: Rope, call: Checked) -> Kernel | None:
-    q, _, table, *_ = call.feed.specs
+def _rope(npu: Any, op: Rope, request: KernelRequest) -> Kernel | None:
+    q, _, table, *_ = request.inputs
     tokens = q.shape[0] * (q.shape[1] if q.rank == 4 else 1)
     size = table.shape[1]
     if table.dtype is not q.dtype:
@@ -90,7 +94,7 @@ def _rope(npu: Any, op: Rope, call: Checked) -> Kernel | None:
     return rotate
 
 
-_KERNELS: dict[str, Callable[[Any, Any, Checked], Kernel | None]] = {
+_KERNELS: dict[str, Callable[[Any, Any, KernelRequest], Kernel | None]] = {
     "ActivationOperation": _activation,
     "ElewiseOperation": _elewise,
     "RmsNormOperation": _rms_norm,

@@ -11,16 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from farm.cases.atb.status import Code
 from farm.cases.model import CaseFile
-from farm.cases.specs import DType, Format, TensorSpec
+from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.devices.base import Device
 from farm.devices.npu import Npu
 from farm.errors import FarmError, describe
 from farm.operators.checks import Refusal
 from farm.operators.nz import from_nz
-from farm.providers.base import PROVIDERS, Call, Feed, Provider, Request, Specs
+from farm.operators.status import Code
+from farm.providers.base import PROVIDERS, Specs
 from farm.providers.host_data import host_data
+from farm.providers.staged import InputSource, NativeProvider, Request, StagedCall
 from farm.tensors.dtypes import raw_bytes, same_bits, torch_dtype
 
 _LIBRARY = "libatb_test_framework.so"
@@ -28,9 +29,7 @@ _ORDERED = {"LCCL_DETERMINISTIC": "1", "HCCL_DETERMINISTIC": "true"}
 _HOST_SAMPLES = 21
 
 
-class Native(Provider):
-    native = True
-
+class Native(NativeProvider):
     def __init__(self, device: Device) -> None:
         if not isinstance(device, Npu):
             raise FarmError(f"provider atb needs --device npu, not {device.kind}")
@@ -48,10 +47,10 @@ class Native(Provider):
             cause = describe(error.__cause__ or error)
             raise FarmError(f"{self._library} does not load: {cause}") from error
 
-    def create(self, request: Request) -> Call:
+    def create(self, request: Request) -> StagedCall:
         if request.op in ("AllReduceOperation", "AllGatherOperation"):
             os.environ.update(_ORDERED)
-        return _Call(self.device, request)
+        return _NativeCall(self.device, request)
 
     def versions(self) -> dict[str, str]:
         """The kernels lie in the libraries beside the one that is loaded, so all are hashed."""
@@ -61,7 +60,7 @@ class Native(Provider):
         return {"atb": digest.hexdigest()[:12]}
 
 
-class _Call(Call):
+class _NativeCall(StagedCall):
     def __init__(self, device: Device, request: Request) -> None:
         self._device = device
         self._request = request
@@ -69,26 +68,26 @@ class _Call(Call):
         self._staged = False
         _answer(self._operation.set_param(request.params_json))
 
-    def infer(self, feed: Feed) -> Specs:
-        self._feed = feed
-        self.originals = list(feed.inputs)
-        if script := feed.script:
+    def infer(self, source: InputSource) -> Specs:
+        self._source = source
+        self.originals = list(source.inputs)
+        if script := source.script:
             self.inputs = script.inputs
             for method, arguments in script.calls:
                 getattr(self._operation, method)(*arguments)
         else:
-            self.inputs = [self._placed(index) for index in range(len(feed.specs))]
+            self.inputs = [self._placed(index) for index in range(len(source.specs))]
         answer = _answer(self._operation.infer_shape(self.inputs))
         columns = (answer.get(key, ()) for key in ("dtype", "shape", "format"))
         return tuple(
-            TensorSpec(DType.coded(dtype), tuple(shape), Format(memory_format))
+            TensorSpec(DType.coded(dtype), tuple(shape), MemoryFormat(memory_format))
             for dtype, shape, memory_format in zip(*columns, strict=True)
         )
 
     def _placed(self, index: int) -> Tensor:
-        tensor, spec = self._feed.inputs[index], self._feed.specs[index]
+        tensor, spec = self._source.inputs[index], self._source.specs[index]
         is_weight = (self._request.op, index) == ("LinearOperation", 1)
-        if not (is_weight and spec.format is Format.FRACTAL_NZ and spec.rank == 4):
+        if not (is_weight and spec.format is MemoryFormat.FRACTAL_NZ and spec.rank == 4):
             return self._device.put(tensor, spec.format)
         # The host holds it in NZ order already, and the device would reorder that once more.
         matrix = from_nz(tensor).squeeze(0).contiguous()
@@ -97,8 +96,8 @@ class _Call(Call):
 
     def setup(self, outputs: Specs | None) -> None:
         assert outputs is not None
-        request, feed = self._request, self._feed
-        if not feed.script and (data := host_data(request.op, request.params, feed.inputs)):
+        request, source = self._request, self._source
+        if not source.script and (data := host_data(request.op, request.params, source.inputs)):
             self._operation.set_varaintpack_param(json.dumps(data))
         self._specs = outputs
         self._outputs = self._blank_outputs()
@@ -120,7 +119,7 @@ class _Call(Call):
             self._outputs = self._blank_outputs()
             self._set_up()
         else:
-            self._aliases = self._feed.aliases(self._specs)
+            self._aliases = self._source.aliases(self._specs)
         self._staged = True
         for output, source in self._aliases.items():
             self._outputs[output] = self.inputs[source]

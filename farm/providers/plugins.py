@@ -13,8 +13,7 @@ from torch import Tensor
 
 from farm.devices.base import Device
 from farm.errors import FarmError, Unsupported
-from farm.providers.base import PROVIDERS
-from farm.providers.checked import Checked, CheckedProvider, Kernel
+from farm.providers.base import PROVIDERS, Kernel, KernelRequest, Provider
 from farm.settings import Settings
 
 Function = Callable[[list[Tensor], dict[str, Any]], list[Tensor]]
@@ -32,7 +31,7 @@ def implementation(op: str, *, provider: str) -> Callable[[F], F]:
         if provider not in _IMPLEMENTATIONS and PROVIDERS.find(provider):
             raise FarmError(f"{provider!r} is a built-in provider; choose another name")
         _IMPLEMENTATIONS[provider][op] = function
-        PROVIDERS.add(provider, partial(_Plugin, provider))
+        PROVIDERS.add(provider, partial(_PluginProvider, provider))
         return function
 
     return register
@@ -49,16 +48,16 @@ def reference(op: str) -> Callable[[F], F]:
     return register
 
 
-def implementations(provider: str) -> Mapping[str, Function] | None:
-    """A plugin provider's functions by operator; None for a built-in provider."""
-    return _IMPLEMENTATIONS.get(provider)
-
-
 def overlooked(settings: Settings) -> list[str]:
     """The plugins' providers that have no part in a sweep of a built-in one."""
     if settings.provider in _IMPLEMENTATIONS:
         return []
     return sorted(_IMPLEMENTATIONS.keys() - set(settings.providers))
+
+
+def as_kernel(function: Function, params: Mapping[str, Any]) -> Kernel:
+    own = deepcopy(dict(params))
+    return lambda *inputs: function(list(inputs), own.copy())
 
 
 def evaluate(
@@ -99,14 +98,13 @@ def _name(function: Function) -> str:
     return str(getattr(function, "__name__", function))
 
 
-class _Plugin(CheckedProvider):
+class _PluginProvider(Provider):
     def __init__(self, name: str, device: Device) -> None:
         super().__init__(device)
         self._name = name
 
-    def kernel(self, call: Checked) -> Kernel:
-        function = _IMPLEMENTATIONS[self._name].get(call.request.op)
+    def kernel(self, request: KernelRequest) -> Kernel:
+        function = _IMPLEMENTATIONS[self._name].get(request.op)
         if function is None:
-            raise Unsupported(f"provider {self._name} has no {call.request.op}")
-        params = call.request.params
-        return lambda *inputs: function(list(inputs), params.copy())
+            raise Unsupported(f"provider {self._name} has no {request.op}")
+        return as_kernel(function, request.params)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Literal
 
@@ -47,6 +48,20 @@ def release(store: Store, device_id: str) -> None:
             raise FarmError("no device is out of use")
         if entries.pop(device_id, None) is None:
             raise unknown("drained or quarantined device", device_id, list(entries))
+
+
+@dataclass(frozen=True)
+class StoredQuarantine:
+    """The list as a sweep's cluster uses it."""
+
+    store: Store
+
+    def device_ids(self) -> set[str]:
+        return {entry.device_id for entry in withdrawn(self.store)}
+
+    def add(self, device_id: str, reason: str, soc: str | None) -> None:
+        entry = Withdrawal(device_id=device_id, state="quarantined", reason=reason, soc=soc)
+        withdraw(self.store, entry)
 
 
 @contextmanager

@@ -11,6 +11,9 @@ devices.json                      devices out of use
 
 import fcntl
 import logging
+import os
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,6 +75,35 @@ class Store:
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
 
+    def artifact(self, run: Run, name: str) -> Path:
+        return self.folder(run.run_id).path / name
+
+    def holds(self, run: Run) -> bool:
+        return self.folder(run.run_id).record.exists()
+
+    def count_records(self) -> int:
+        """Counts the runs, whether or not they can be read."""
+        return len(list(self.root.glob("runs/*/run.json")))
+
+    def was_resumed(self, run: Run) -> bool:
+        """Whether a running sweep has stopped or ended before."""
+        folder = self.folder(run.run_id)
+        return folder.parquet.exists() or len(folder.journals()) > 1
+
+    def last_write(self, run: Run) -> float | None:
+        """Returns the Unix time at which a running sweep last stored something."""
+        with suppress(FileNotFoundError, IndexError):  # It has just ended.
+            return self.folder(run.run_id).journals()[-1].stat().st_mtime
+        return None
+
+    def stamp(self, runs: Iterable[Run] | None = None) -> Hashable:
+        """Returns a value that changes when these runs do, or any run, or the acceptances."""
+        if runs is None:
+            folders = [RunFolder(path) for path in self.root.glob("runs/*")]
+        else:
+            folders = [self.folder(run.run_id) for run in runs]
+        return _files(self.root), frozenset(map(_run_stamp, folders))
+
     def runs(self, track: str | None = None) -> list[Run]:
         """Oldest first; of every track unless one is named. A damaged run is named and left out."""
         runs = []
@@ -102,3 +134,20 @@ class Store:
             if run.run_id == name:
                 return run
         raise FarmError(f"{self.root} has no run {name!r}; the latest is {runs[-1].run_id}")
+
+
+def _run_stamp(folder: RunFolder) -> Hashable:
+    # A driver that is killed changes no file. It only lets go of its lock.
+    files = _files(folder.path)
+    return folder.path.name, files, bool(files) and folder.has_driver()
+
+
+def _files(folder: Path) -> frozenset[tuple[str, int, int, int]]:
+    found = set()
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                if entry.is_file():
+                    stat = entry.stat()
+                    found.add((entry.name, stat.st_ino, stat.st_size, stat.st_ctime_ns))
+    return frozenset(found)

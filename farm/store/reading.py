@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from farm.errors import FarmError
@@ -42,15 +43,29 @@ def read_each(runs: Iterable[Run], read: Callable[[Run], T]) -> Iterator[tuple[R
 
 def read_results(store: Store, run: Run, columns: Sequence[str] | None = None) -> pa.Table:
     """The result of each row."""
-    columns = columns or SCHEMA.names
+    columns = list(dict.fromkeys(columns or SCHEMA.names))
     attempts = read_columns(store, run, list(dict.fromkeys([*columns, "final"])))
     return attempts.filter(attempts["final"]).select(columns)
+
+
+def empty_table(columns: Sequence[str]) -> pa.Table:
+    types = (SCHEMA.field(name).type if name in SCHEMA.names else pa.float64() for name in columns)
+    return pa.schema(zip(columns, types, strict=True)).empty_table()
 
 
 def read_columns(
     store: Store, run: Run, columns: Sequence[str], encoded: Collection[str] = ()
 ) -> pa.Table:
-    """Every attempt. The `encoded` text columns come as dictionaries, which suits few values."""
+    """Returns every attempt. The `encoded` text columns come as dictionaries.
+
+    A name that is no stored column is looked up in `measures`.
+    """
+    if extra := [name for name in columns if name not in SCHEMA.names]:
+        stored = dict.fromkeys([*(name for name in columns if name not in extra), "measures"])
+        table = read_columns(store, run, list(stored), encoded)
+        for name in extra:
+            table = table.append_column(name, pc.map_lookup(table["measures"], name, "first"))
+        return table.select(columns)
     folder = store.folder(run.run_id)
     try:
         if folder.journals():
@@ -91,7 +106,7 @@ def _uniform(
     uniform: dict[str, str | None] = {name: None for name in columns if name not in places}
     for name in set(columns) - set(uniform) if groups else ():
         parts = [group.column(places[name]).statistics for group in groups]
-        if any(part is None for part in parts) or pa.types.is_list(SCHEMA.field(name).type):
+        if any(part is None for part in parts) or pa.types.is_nested(SCHEMA.field(name).type):
             continue
         if not any(part.num_values for part in parts):
             uniform[name] = None

@@ -50,6 +50,13 @@ class Run(BaseModel):
     plugins: dict[str, str] = {}
     """The digest of each plugin, by path. The files are among the store's blobs."""
 
+    @property
+    def narrowed(self) -> bool:
+        """It may hold only some of the rows of the files that it read."""
+        return self.imported or any(
+            v not in (None, []) for v in self.job.get("select", {}).values()
+        )
+
 
 def new_run_id(started_at: datetime) -> str:
     return f"{started_at:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import datetime, timezone
 from typing import Any
 
 import pyarrow as pa
 
 from farm.cases.model import Case
-from farm.outcome import Accuracy, Outcome, Timing
+from farm.outcome import Accuracy, Outcome, Place, Timing
+from farm.settings import Settings, effects
 from farm.store.runs import FORMAT_VERSION, Run
 
 VERSION_KEY = b"farm.format_version"
@@ -85,6 +86,7 @@ SCHEMA = pa.schema(
         "peak_memory_bytes": _INT,
         "disturbed": _FLAG,
         "cycles": _INT,
+        "measures": pa.map_(_TEXT, _REAL),  # Those that extensions add.
         # The rest
         "log": _TEXT,
         "details": _TEXT,  # JSON.
@@ -101,21 +103,12 @@ Record = dict[str, Any]
 """One attempt by column. Columns left out are null."""
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
-    """Where an attempt ran, or would have."""
-
-    soc: str
-    target_soc: str
-    device: str
-    chip: str | None = None
-    node: str | None = None
-    device_id: str | None = None
-    executor: str | None = None
-    pid: int | None = None
-
-
 _PLACE, _ACCURACY, _TIMING = ([f.name for f in fields(part)] for part in (Place, Accuracy, Timing))
+_BASIS = [
+    (name, effect.error_basis, Settings.model_fields[name].default)
+    for name, effect in effects(Settings)
+    if effect.error_basis
+]
 
 
 def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
@@ -146,6 +139,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "judged_by": outcome.judged_by,
         "actual_error": outcome.actual_error,
         "cycles": outcome.cycles,
+        "measures": list(outcome.measures.items()) or None,
         "log": _valid(outcome.log),
         "details": _json(outcome.details),
     }
@@ -153,7 +147,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         if part:
             record.update((name, getattr(part, name)) for name in names)
     if outcome.accuracy:
-        inputs = f"seed {run.seed}, {run.job.get('input_dist', 'uniform')}"
+        inputs = ", ".join(text.format(run.job.get(name, unset)) for name, text, unset in _BASIS)
         record["error_basis"] = f"{inputs}; {outcome.reference}; {outcome.accuracy.comparison}"
     return record
 

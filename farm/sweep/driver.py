@@ -2,53 +2,64 @@
 
 import asyncio
 import logging
-import signal
 import time
-from datetime import datetime
-from typing import Any
 
 from farm.analysis.expectations import Expectations
 from farm.cluster.calls import cancel_all
+from farm.cluster.capacity import Capacity
 from farm.cluster.dispatcher import Dispatcher
 from farm.cluster.scheduler import HOST
-from farm.cluster.survey import Offer
+from farm.cluster.setup import SweepSetup
 from farm.errors import Incomplete
-from farm.store.layout import Store
-from farm.store.runs import Run, State
+from farm.socs import Soc
+from farm.store.devices import StoredQuarantine
+from farm.store.runs import State
 from farm.store.writer import RunWriter
 from farm.sweep import progress
 from farm.sweep.plan import Planner, rows
 from farm.sweep.preparation import Prepared
 from farm.sweep.recorder import Recorder
 from farm.sweep.resuming import Done
+from farm.sweep.stopping import Stop
 
 log = logging.getLogger(__name__)
 
 _FLUSH_S = 0.25
-"""With the poll of an executor's spool, this keeps a finished result's wait under a second."""
+"""A finished result then waits less than a second before it is stored."""
 
 
 class Driver:
-    def __init__(self, prepared: Prepared, offer: Offer, store: Store, run: Run) -> None:
+    def __init__(self, prepared: Prepared, capacity: Capacity) -> None:
+        job, run = prepared.job, prepared.run
         self._prepared = prepared
-        self._offer = offer
-        self._store = store
+        self._capacity = capacity
+        self._store = prepared.store
         self._run = run
-        self._targets = offer.targets(prepared.job.soc)
-        self._dispatcher = Dispatcher(
-            prepared.job, offer.kind, self._targets, prepared.plugins, store, run.builds
+        self._targets = capacity.targets(job.soc)
+        setup = SweepSetup(
+            capacity.kind,
+            job.settings(),
+            {soc: job.environment(soc) for soc in Soc},
+            self._targets,
+            prepared.plugins,
+            StoredQuarantine(prepared.store),
+            job.workers,
+            job.memory_limit_gb,
+            job.node_wait_s if job.address else 0,
+            job.allow_mixed_builds,
         )
+        self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
-        run.device = offer.kind
-        run.job.update(device=offer.kind, soc=[target.value for target in self._targets])
+        run.device = capacity.kind
+        run.job.update(device=capacity.kind, soc=[target.value for target in self._targets])
 
-    async def drive(self, deadline: datetime | None) -> None:
-        stop = _stop_signal(deadline)
+    async def drive(self, stop: Stop) -> None:
         opening = asyncio.ensure_future(self._dispatcher.open(self._kinds()))
         try:
-            await _either(opening, stop)
+            while not (opening.done() or stop.reason):
+                await asyncio.wait([opening], timeout=_FLUSH_S)
             if not opening.done():
-                raise Incomplete(f"the sweep had not begun when {stop.result()}")
+                raise Incomplete(f"the sweep had not begun when {stop.reason}")
             opening.result()
             self._warn_of_overlooked_providers()
             await self._write_run(stop)
@@ -57,18 +68,18 @@ class Driver:
             await self._dispatcher.close()
 
     def _kinds(self) -> set[str]:
-        return {HOST if case.on_host else self._offer.kind for case in self._prepared.cases}
+        return {HOST if case.on_host else self._capacity.kind for case in self._prepared.cases}
 
     def _warn_of_overlooked_providers(self) -> None:
         """Without `--provider`, a sweep would pass having never called the user's kernel."""
-        stations = self._dispatcher.pool.stations.values()
-        identities = filter(None, (station.identity for station in stations))
+        leases = self._dispatcher.pool.leases.values()
+        identities = filter(None, (lease.identity for lease in leases))
         for name in sorted({name for each in identities for name in each.overlooked_providers}):
             message = "this sweep tests %s and not the plugin's %s; for that, add --provider %s"
             log.warning(message, self._run.provider, name, name)
 
-    async def _write_run(self, stop: asyncio.Future[str]) -> None:
-        resumed = self._store.folder(self._run.run_id).record.exists()
+    async def _write_run(self, stop: Stop) -> None:
+        resumed = self._store.holds(self._run)
         writer = RunWriter(self._store, self._run)
         started = time.monotonic()
         stopped_by: str | None = "the driver failed"
@@ -82,8 +93,8 @@ class Driver:
             stopped_by = _unwritable(error)
         finally:
             seconds = time.monotonic() - started
-            for name, station in self._dispatcher.pool.stations.items():
-                self._run.busy[name] = round(min(station.busy_s / seconds, 1), 4)
+            for name, lease in self._dispatcher.pool.leases.items():
+                self._run.busy[name] = round(min(lease.busy_s / seconds, 1), 4)
             try:
                 writer.finish(stopped_by)
             except OSError as error:
@@ -92,9 +103,8 @@ class Driver:
     def _enter_rows(self, writer: RunWriter, done: Done) -> Recorder:
         job, run = self._prepared.job, self._run
         expectations = Expectations.load(self._store, job.track, job.provider, before=run)
-        planner = Planner(job, self._offer, expectations)
-        baselines = self._prepared.baselines
-        recorder = Recorder(writer, planner, baselines, done, self._dispatcher.submit)
+        planner = Planner(job, self._capacity, expectations)
+        recorder = Recorder(writer, planner, self._prepared.reviews, done, self._dispatcher.submit)
         for plugin in self._prepared.plugins:
             writer.save_blob(plugin)
         run.planned = 0
@@ -108,44 +118,19 @@ class Driver:
         log.info("Run %s on %s. Rows: %d%s", run.run_id, run.device, run.planned, stored)
         return recorder
 
-    async def _dispatch(
-        self, writer: RunWriter, recorder: Recorder, stop: asyncio.Future[str]
-    ) -> str | None:
+    async def _dispatch(self, writer: RunWriter, recorder: Recorder, stop: Stop) -> str | None:
         """Returns why some rows have no result, if any has none."""
         work = asyncio.ensure_future(self._dispatcher.run(recorder.report))
         try:
             with progress.showing() as show:
-                while not (work.done() or stop.done()):
-                    await _either(work, stop, _FLUSH_S)
+                while not (work.done() or stop.reason):
+                    await asyncio.wait([work], timeout=_FLUSH_S)
                     writer.flush()
                     show(recorder.counts, self._run.planned)
-            return work.result() if work.done() else stop.result()
+            return work.result() if work.done() else stop.reason
         finally:
             await cancel_all([work])
             await self._dispatcher.halt()
-
-
-async def _either(
-    one: asyncio.Future[Any], other: asyncio.Future[Any], timeout: float | None = None
-) -> None:
-    await asyncio.wait([one, other], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-
-
-def _stop_signal(deadline: datetime | None) -> asyncio.Future[str]:
-    """Comes to hold the reason for stopping early."""
-    loop = asyncio.get_running_loop()
-    stop: asyncio.Future[str] = loop.create_future()
-
-    def because(reason: str) -> None:
-        if not stop.done():
-            stop.set_result(reason)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
-            loop.add_signal_handler(number, because, f"it was stopped by {number.name}")
-    if deadline:
-        loop.call_later(deadline.timestamp() - time.time(), because, "it reached its deadline")
-    return stop
 
 
 def _unwritable(error: OSError) -> str:

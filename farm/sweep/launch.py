@@ -1,47 +1,46 @@
-"""Bringing Ray up for a sweep, and down after it."""
+"""Sweeps as a library: open a cluster, and then run any number of sweeps on it.
+
+with open_cluster(job) as cluster:
+    first = cluster.sweep(prepare(job, store))
+"""
 
 import asyncio
-from datetime import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from farm.cluster import launcher
-from farm.devices.base import DEVICES, best_kind
-from farm.errors import Incomplete
+from farm.devices.base import best_kind
 from farm.job.model import Job
-from farm.store.layout import Store
-from farm.store.runs import Run, State
-from farm.store.writer import check_writable
-from farm.sweep.preparation import prepare
-from farm.sweep.resuming import check_unchanged
+from farm.store.runs import Run
+from farm.sweep.preparation import Prepared
+from farm.sweep.stopping import Stop
 
 
-def sweep(
-    job: Job, store: Store, *, resumed: Run | None = None, deadline: datetime | None = None
-) -> Run:
-    """Runs the job, or what is left of `resumed`. A process can do this once."""
-    if job.device:
-        DEVICES[job.device]
-    check_writable(store)
-    prepared = prepare(job)
-    if not prepared.cases:
-        raise Incomplete("nothing was tested: there is no row to run")
-    run = prepared.new_run()
-    if resumed:
-        check_unchanged(resumed, run)
-        if resumed.state is State.COMPLETE:
-            return resumed
-        run = resumed.model_copy(update={"job": run.job, "labels": run.labels})
+@dataclass(frozen=True)
+class Cluster:
+    kind: str | None
+    """The kind of device for a job that names none. None means the best that the nodes have."""
 
-    kind = job.device
-    if job.address:
-        cluster = launcher.joined(job.address)
-    else:
-        kind = kind or best_kind()
-        cluster = launcher.embedded(kind, job.workers)
-    with cluster:
+    def sweep(self, prepared: Prepared, stop: Stop | None = None) -> Run:
+        """Runs the rows that have no result yet, and returns the run once it has ended."""
         # These import Ray, which must find the launcher's settings in place.
-        from farm.cluster.survey import survey
+        from farm.cluster.capacity import read_capacity
         from farm.sweep.driver import Driver
 
-        driver = Driver(prepared, survey(kind, job.workers), store, run)
-        asyncio.run(driver.drive(deadline))
-    return run
+        job = prepared.job
+        driver = Driver(prepared, read_capacity(job.device or self.kind, job.workers))
+        asyncio.run(driver.drive(stop or Stop()))
+        return prepared.run
+
+
+@contextmanager
+def open_cluster(job: Job) -> Iterator[Cluster]:
+    """Joins the cluster at the job's `address`, or starts a private one with its devices."""
+    if job.address:
+        with launcher.joined(job.address):
+            yield Cluster(job.device)
+    else:
+        kind = job.device or best_kind()
+        with launcher.embedded(kind, job.workers):
+            yield Cluster(kind)

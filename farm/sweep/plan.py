@@ -12,12 +12,11 @@ from farm.cluster.scheduler import HOST
 from farm.cluster.tasks import Task
 from farm.devices.base import DEVICES
 from farm.job.model import Job
-from farm.outcome import Outcome, Status
+from farm.outcome import OVER_MAX_ELEMENTS, Outcome, Place, Status
 from farm.socs import Soc
-from farm.store.schema import Place
 
 if TYPE_CHECKING:
-    from farm.cluster.survey import Offer
+    from farm.cluster.capacity import Capacity
 
 # A first guess at a case's duration, until the store has a measured one.
 _OVERHEAD_S = 0.0005
@@ -34,7 +33,7 @@ def rows(cases: Iterable[Case], targets: Sequence[Soc]) -> Iterator[tuple[Case, 
 @dataclass(frozen=True)
 class Planner:
     job: Job
-    offer: Offer
+    capacity: Capacity
     expectations: Expectations
 
     def settled(self, case: Case, target: Soc) -> Outcome | None:
@@ -46,7 +45,7 @@ class Planner:
 
     def nowhere(self, case: Case, target: Soc) -> Place:
         """Where a settled row would have run."""
-        kind = HOST if case.on_host else self.offer.kind
+        kind = HOST if case.on_host else self.capacity.kind
         return Place(target.value if DEVICES[kind].resource == "NPU" else kind, target.value, kind)
 
     def task(self, case: Case, target: Soc, attempt: int, near: str | None = None) -> Task:
@@ -64,15 +63,15 @@ class Planner:
 
     def _last_card(self, case: Case, target: Soc) -> str | None:
         """One core of a host is as good as the next."""
-        on_card = self.offer.kind != HOST
+        on_card = self.capacity.kind != HOST
         return self.expectations.last_device(case.case_id, target) if on_card else None
 
     def _why_skipped(self, case: Case, target: Soc) -> str | None:
         if not case.applies_to(target):
             return f"the row is not for {target}"
         if self.job.max_elements and case.elements > self.job.max_elements:
-            return f"its inputs have more than {self.job.max_elements} elements (--max-elements)"
-        if not case.on_host and case.ranks > (most := self.offer.ranks(target)):
+            return f"its inputs have more than {self.job.max_elements} elements {OVER_MAX_ELEMENTS}"
+        if not case.on_host and case.ranks > (most := self.capacity.ranks(target)):
             if not most:
                 return f"no node has an {target}"
             return f"it needs {case.ranks} devices on one node, and the most on offer is {most}"

@@ -7,54 +7,78 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from farm import limits, versions
-from farm.cases.atb import baselines
 from farm.cases.model import Case, CaseFile
-from farm.errors import FarmError
+from farm.devices.base import DEVICES
+from farm.errors import FarmError, Incomplete
 from farm.files.text import read_bytes
+from farm.formats.base import FORMATS, Review
 from farm.job.gathering import gather
 from farm.job.model import Job
 from farm.precision import methods
-from farm.store.runs import Run, new_run_id
+from farm.store.layout import Store
+from farm.store.runs import Run, State, new_run_id
+from farm.store.writer import check_writable
+from farm.sweep.resuming import check_unchanged
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """It serves one sweep."""
+
     job: Job
+    store: Store
+    run: Run
     cases: list[Case]
     plugins: list[CaseFile]
-    baselines: baselines.Baselines
-
-    def new_run(self) -> Run:
-        now = datetime.now(timezone.utc)
-        return Run(
-            run_id=new_run_id(now),
-            track=self.job.track,
-            started_at=now,
-            command=shlex.join(["farm", *sys.argv[1:]]).encode(errors="replace").decode(),
-            provider=self.job.provider,
-            seed=self.job.seed,
-            labels=self.job.labels,
-            versions=versions.installed(),
-            job=self.job.model_dump(mode="json", by_alias=True),
-            cases_digest=_digest(self.cases),
-            plugins={plugin.path: plugin.digest for plugin in self.plugins},
-        )
+    reviews: dict[str, Review]
+    """By the name of a format."""
 
 
-def prepare(job: Job) -> Prepared:
+def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
+    """Reads and checks a job, or what is left of the run `resumed`. Raises FarmError."""
+    if job.device:
+        DEVICES[job.device]
+    check_writable(store)
     plugins = [_checked_plugin(path) for path in _plugin_files(job.plugins)]
     if not plugins:  # One may add a method, and only executors import them.
         methods.check(job.compare, job.tolerance, job.third_party is not None)
     corpus = gather(job)
-    recorded = []
-    if job.provider == "atb":
-        beside = baselines.beside({Path(case.source.path) for case in corpus.cases})
-        recorded = list(
-            {path.resolve(): path for path in (*corpus.baseline_files, *beside)}.values()
-        )
-    return Prepared(job, corpus.cases, plugins, baselines.Baselines(recorded, corpus.cases))
+    reviews = {
+        name: each for name in FORMATS.names() if (each := FORMATS[name].review(corpus, job))
+    }
+    if not corpus.cases:
+        raise Incomplete("nothing was tested: there is no row to run")
+    run = _new_run(job, corpus.cases, plugins)
+    if resumed:
+        check_unchanged(resumed, run)
+        run = resumed
+        if resumed.state is not State.COMPLETE:
+            run = resumed.model_copy(update={"job": _as_json(job), "labels": job.labels})
+    return Prepared(job, store, run, corpus.cases, plugins, reviews)
+
+
+def _new_run(job: Job, cases: Iterable[Case], plugins: Iterable[CaseFile]) -> Run:
+    now = datetime.now(timezone.utc)
+    return Run(
+        run_id=new_run_id(now),
+        track=job.track,
+        started_at=now,
+        command=shlex.join(["farm", *sys.argv[1:]]).encode(errors="replace").decode(),
+        provider=job.provider,
+        seed=job.seed,
+        labels=job.labels,
+        versions=versions.installed(),
+        job=_as_json(job),
+        cases_digest=_digest(cases),
+        plugins={plugin.path: plugin.digest for plugin in plugins},
+    )
+
+
+def _as_json(job: Job) -> dict[str, Any]:
+    return job.model_dump(mode="json", by_alias=True)
 
 
 def _plugin_files(paths: Iterable[Path]) -> Iterator[Path]:

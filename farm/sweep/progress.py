@@ -4,10 +4,10 @@ import logging
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from farm.outcome import Status
+from farm.outcome import Status, tally
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +15,6 @@ Show = Callable[[Counter[Status], int], None]
 """Takes the results so far, and how many there will be."""
 
 _LINE_EVERY_S = 15
-
-
-def tally(counts: Mapping[Status, int]) -> str:
-    order = sorted(counts, key=lambda status: (status is not Status.PASSED, -counts[status]))
-    return ", ".join(f"{counts[status]} {status}" for status in order)
 
 
 @contextmanager

@@ -2,20 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from farm.cases.atb.baselines import Baselines
 from farm.cases.model import Case
-from farm.cluster.tasks import Attempt, Doubt, Task
-from farm.outcome import BLAMED, Outcome, Status
+from farm.cluster.tasks import Attempt, Task, Uncertainty
+from farm.formats.base import Review
+from farm.outcome import BLAMED, Outcome, Place, Status
 from farm.socs import Soc
-from farm.store.schema import Place, Record, case_columns, to_record
+from farm.store.schema import Record, case_columns, to_record
 from farm.store.writer import RunWriter
 from farm.sweep.plan import Planner
-from farm.sweep.referee import Past, rule
 from farm.sweep.resuming import Done, Row
+from farm.sweep.retry_policy import EarlierAttempts, decide
 
 
 class Recorder:
@@ -23,7 +23,7 @@ class Recorder:
         self,
         writer: RunWriter,
         planner: Planner,
-        baselines: Baselines,
+        reviews: Mapping[str, Review],
         done: Done,
         submit: Callable[[list[Task]], None],
     ) -> None:
@@ -32,10 +32,10 @@ class Recorder:
         self._writer = writer
         self._job = planner.job
         self._planner = planner
-        self._baselines = baselines
+        self._reviews = reviews
         self._done = done
         self._submit = submit
-        self._pasts: dict[Row, Past] = {}
+        self._earlier: dict[Row, EarlierAttempts] = {}
         self._followed_up: set[Row] = set()
         self._artifact_room = self._job.dump.budget_mb * 2**20 - writer.artifact_bytes()
 
@@ -60,34 +60,33 @@ class Recorder:
 
     def report(self, attempt: Attempt) -> None:
         task, case = attempt.task, attempt.task.case
-        if self._job.provider == "atb":
-            outcome = self._baselines.apply(case, attempt.outcome, self._job.baseline_limit)
-            attempt = replace(attempt, outcome=outcome)
+        if review := self._reviews.get(case.format):
+            attempt = replace(attempt, outcome=review(case, attempt.outcome))
         outcome = attempt.outcome
         record = self._record(case, task.target, attempt.place, outcome)
         slower = bool(outcome.timing) and self._planner.expectations.looks_slower(record)
         row = (record["row_id"], task.target)
-        past = self._pasts.pop(row, None) or Past()
-        ruling = rule(
-            attempt, past, retries=self._job.retries, looks_slower=slower and self._job.confirm
+        earlier = self._earlier.pop(row, None) or EarlierAttempts()
+        decision = decide(
+            attempt, earlier, retries=self._job.retries, looks_slower=slower and self._job.confirm
         )
         record.update(
             attempt=task.attempt,
             purpose=task.purpose.value,
-            stands=ruling.stands,
-            flaky=ruling.flaky,
-            order_dependent=ruling.order_dependent,
+            stands=decision.stands,
+            flaky=decision.flaky,
+            order_dependent=decision.order_dependent,
         )
         if outcome.follow_ups:
             record["follow_ups"] = json.dumps(list(map(case_columns, outcome.follow_ups)))
-        if attempt.doubt is not Doubt.PROBING:
+        if attempt.uncertainty is not Uncertainty.PROBING:
             self._keep_files(task, outcome, record)
         self._writer.add(record)
 
-        if ruling.again:
-            self._submit([ruling.again])
-        if ruling.again or attempt.doubt is Doubt.PROBING:
-            self._pasts[row] = past
+        if decision.again:
+            self._submit([decision.again])
+        if decision.again or attempt.uncertainty is Uncertainty.PROBING:
+            self._earlier[row] = earlier
             return
         self.counts[outcome.status] += 1
         for follow_up in outcome.follow_ups:

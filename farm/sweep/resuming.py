@@ -7,20 +7,14 @@ from pathlib import Path
 
 from farm.cases.model import Case
 from farm.errors import FarmError
-from farm.job.restore import restore_case
+from farm.formats.restore import restore_case
+from farm.job.model import job_model
 from farm.outcome import NOT_RUN, Status
+from farm.settings import effects
 from farm.socs import Soc
 from farm.store.layout import Store
 from farm.store.reading import read_columns, read_results
 from farm.store.runs import Run
-
-_MAY_CHANGE = {
-    *("address", "workers", "node_wait_s", "allow_mixed_builds", "memory_limit_gb"),
-    *("timeout", "retries", "isolate", "confirm", "dump", "single_log"),
-    *("known_failures", "strict", "labels"),
-    *("folder", "cases", "plugins", "select"),  # What these lead to is compared instead.
-}
-"""The settings of a job that do not change what a result means."""
 
 Row = tuple[str, Soc]
 """A row id and its target."""
@@ -65,9 +59,13 @@ def earlier_sweep(store: Store, name: str, track: str) -> Run:
 def check_unchanged(run: Run, now: Run) -> None:
     """`now` describes the sweep as if it were new."""
     refusal = f"cannot resume run {run.run_id}"
-    for name, value in now.job.items():
-        if name not in _MAY_CHANGE and run.job.get(name, value) != value:
-            raise FarmError(f"{refusal}: its {name} was {run.job[name]}, and is now {value}")
+    context = {"sections_folder": Path(run.job["folder"])}
+    job = job_model().model_validate(run.job, context=context)
+    stored = job.model_dump(mode="json", by_alias=True)
+    for name, effect in effects(job_model()):
+        value = now.job[name]
+        if not effect.may_change_on_resume and stored[name] != value:
+            raise FarmError(f"{refusal}: its {name} was {stored[name]}, and is now {value}")
     if now.cases_digest != run.cases_digest:
         raise FarmError(f"{refusal}: its case files, or the rows chosen from them, have changed")
     if list(now.plugins.values()) != list(run.plugins.values()):

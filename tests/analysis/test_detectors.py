@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks import series
 from farm.analysis.detectors import latency
-from farm.analysis.detectors.exact import detect_cycles, detect_errors
+from farm.analysis.detectors.exact import detect_errors, detect_exact
 
 
 def detect(*lines, remeasured=()):
@@ -64,18 +64,18 @@ LINES = st.lists(
 @given(LINES, st.randoms())
 def test_any_series_give_findings_within_them(lines, random):
     twice = [point for point in range(sum(map(len, lines))) if random.random() < 0.5]
-    for line, findings in zip(lines, detect(*lines, remeasured=twice), strict=True):
-        for finding in findings:
-            assert 0 < finding.at < len(line)
-            assert min(line) * 0.999 <= min(finding.before, finding.after)
-            assert max(finding.before, finding.after) <= max(line) * 1.001
+    for line, points in zip(lines, detect(*lines, remeasured=twice), strict=True):
+        for point in points:
+            assert 0 < point.at < len(line)
+            assert min(line) * 0.999 <= min(point.before, point.after)
+            assert max(point.before, point.after) <= max(line) * 1.001
 
 
 @given(st.floats(1e-3, 1e6), st.integers(0, 1000))
 def test_the_unit_of_time_makes_no_difference(scale, seed):
     values = np.array(series.stepped(np.random.default_rng(seed)).values)
     one, other = detect(values, values * scale)
-    assert [finding.at for finding in one] == [finding.at for finding in other]
+    assert [point.at for point in one] == [point.at for point in other]
 
 
 def test_errors_that_wobble_must_move_by_more_and_small_rises_add_up():
@@ -90,5 +90,5 @@ def test_an_exact_kernel_that_stops_being_exact():
 
 
 def test_cycles_recover_only_at_or_below_where_they_were():
-    rise, *_ = detect_cycles([100, 110, 105, 100])
+    rise, *_ = detect_exact([100, 110, 105, 100])
     assert (rise.at, rise.recovered_at) == (1, 3)

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from farm.authoring import catalogue
-from farm.cases.atb.case import COLUMNS
-from farm.cases.loading import load
 from farm.cases.model import Kind
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.atb.case import COLUMNS
+from farm.formats.loading import load
+from farm.formats.running import run_case
 from farm.operators.base import OPERATORS
 from farm.socs import Soc
 from tests.support.command import invoke

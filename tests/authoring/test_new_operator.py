@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from farm.cases.loading import load
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.loading import load
+from farm.formats.running import run_case
 from farm.operators.base import OPERATORS
 from tests.support.command import invoke
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from farm.custom.job import CustomOperatorJob
+from farm.formats.custom.job import CustomOperatorJob
 from tests.support.follow_ups import run_entry
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from farm.custom.evaluation.gates import compare
-from farm.custom.job import Gate
+from farm.formats.custom.evaluation.gates import compare
+from farm.formats.custom.job import Gate
 
 GOLDEN = torch.linspace(1, 2, 100_000, dtype=torch.float64)
 

@@ -2,8 +2,8 @@ import time
 
 import torch
 
-from farm.custom.evaluation.racing import race
 from farm.devices.cpu import Cpu
+from farm.formats.custom.evaluation.racing import race
 from farm.settings import TimingSettings
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from farm import starter
 from farm.cases.model import Source
-from farm.custom.job import CustomOperatorJob, Stage, Step
 from farm.devices.cpu import Cpu
 from farm.errors import FarmError
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.custom.job import BuildStage, CustomOperatorJob, Step
+from farm.formats.running import run_case
 from tests.support import ascend
 from tests.support.follow_ups import run_entry
 
@@ -37,7 +37,7 @@ def stage(tmp_path):
     def run(name, folder, **fields):
         job = CustomOperatorJob(folder=folder, cache=tmp_path / "builds", **fields)
         (first,) = job.cases(Source("job.yaml", "job"), Path())
-        return run_case(first.then(Step(stage=Stage(name))), Context(Cpu()))
+        return run_case(first.then(Step(stage=BuildStage(name))), Context(Cpu()))
 
     return run
 

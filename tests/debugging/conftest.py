@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from farm.tensors import atb_dump
+from farm.formats.atb import tensor_dump
 from tests.support import ttk
 from tests.support.command import spawn
 from tests.support.rows import add_row, row, write_rows
@@ -18,7 +18,7 @@ def swept(tmp_path_factory):
     root = tmp_path_factory.mktemp("debugging")
     inputs = root / "inputs"
     inputs.mkdir()
-    (inputs / "x.bin").write_bytes(atb_dump.dumps(torch.arange(140).view(2, 70).half()))
+    (inputs / "x.bin").write_bytes(tensor_dump.dumps(torch.arange(140).view(2, 70).half()))
     faults = ("segfault", "hang", "race", "half", "layout")
     rows = [
         add_row("tail", "512,7169", OutShape="512,7169", **DECLARED),

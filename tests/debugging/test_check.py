@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.tensors import atb_dump
+from farm.formats.atb import tensor_dump
 from tests.support.command import invoke
 
 GOLDEN = (torch.rand(12, 70, generator=torch.Generator().manual_seed(0)) + 1).bfloat16().float()
@@ -40,7 +40,7 @@ def as_bfloat16(tensor):
 
 def atb_file(tensor, name):
     with open(name, "wb") as file:  # noqa: PTH123
-        file.write(atb_dump.dumps(tensor.half()))
+        file.write(tensor_dump.dumps(tensor.half()))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from farm.cases.loading import load
+from farm.formats.loading import load
 from tests.support.command import invoke, spawn
 from tests.support.sweeps import results
 

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.cases.loading import load
 from farm.debugging.rows import row_of
+from farm.formats.loading import load
 from farm.socs import DEFAULT_SOC
 from tests.support import rows, ttk
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from farm.cases.atb.case import COLUMNS
-from farm.cases.loading import load
+from farm.formats.atb.case import COLUMNS
+from farm.formats.loading import load
 from tests.support import rows as atb
 from tests.support import ttk
 from tests.support.saving import WAYS, save

@@ -2,9 +2,9 @@ import pytest
 
 from farm import starter
 from farm.errors import FarmError
-from farm.job.environment import resolve
-from farm.job.model import Job
+from farm.job.model import job_model
 from farm.job.reading import assemble
+from farm.process.environment import resolve
 from farm.socs import Soc
 
 
@@ -61,7 +61,7 @@ def test_a_bad_job_names_its_line_and_cause(tmp_path, text, message):
 )
 def test_each_example_job_comes_back_whole_from_its_stored_form(path):
     job = assemble([path], {})
-    assert Job.model_validate(job.model_dump(mode="json", by_alias=True)) == job
+    assert job_model().model_validate(job.model_dump(mode="json", by_alias=True)) == job
 
 
 def test_each_soc_gets_the_shared_environment_and_then_its_own(tmp_path):

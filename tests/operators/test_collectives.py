@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.running import run_case
 from tests.support.maths import close, draw, ending, exact
 from tests.support.moving import create
 from tests.support.rows import row, to_case

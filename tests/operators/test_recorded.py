@@ -3,16 +3,16 @@
 import pytest
 import torch
 
-from farm.cases.atb.case import AtbCase
-from farm.cases.loading import load
 from farm.cases.model import Kind
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.atb import tensor_dump
+from farm.formats.atb.case import AtbCase
+from farm.formats.loading import load
+from farm.formats.running import run_case
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.socs import Soc
-from farm.tensors import atb_dump
 
 NAMES = (
     "Activation",
@@ -43,7 +43,7 @@ def test_recorded_outputs(real_data, name):
         if "multiple of 32" in (outcome.reason or ""):
             # The library has come to refuse these rows, but what they recorded is still right.
             op = rules.create(OPERATORS[case.op], case.params, Soc.ASCEND_910B)
-            x, recorded = (atb_dump.load(real_data / file.path) for file in case.files)
+            x, recorded = (tensor_dump.load(real_data / file.path) for file in case.files)
             assert torch.equal(op.compute(x)[0], recorded), case.where
         else:
             assert outcome.status == "passed", f"{case.where}: {outcome.reason}"

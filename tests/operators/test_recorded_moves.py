@@ -3,15 +3,15 @@
 import pytest
 import torch
 
-from farm.cases.atb.case import AtbCase
-from farm.cases.atb.status import Stage
 from farm.cases.model import Kind
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.atb import tensor_dump
+from farm.formats.atb.case import AtbCase
+from farm.formats.running import run_case
 from farm.operators.base import OPERATORS
+from farm.operators.status import Stage
 from farm.socs import Soc
-from farm.tensors import atb_dump
 from tests.operators.test_recorded import NAMES as ARITHMETIC
 from tests.support.moving import atb_cases
 
@@ -26,7 +26,7 @@ def test_recorded_outputs(real_data):
         if case.op == "SetValueOperation" and len(case.shapes[0]) == 2:
             # ATB's reference writes nothing to a matrix, so what it recorded is the input.
             before, after = case.inputs[0].file, case.output_files[0]
-            assert torch.equal(*(atb_dump.load(real_data / f.path) for f in (before, after)))
+            assert torch.equal(*(tensor_dump.load(real_data / f.path) for f in (before, after)))
             assert outcome.status == "failed"
         elif outcome.judged_by == "rules":
             # A few IndexAdd rows are marked NO_ERROR with dtypes or formats that ATB does not list.

@@ -4,8 +4,8 @@ import shutil
 import pytest
 import torch
 
-from farm.cases.loading import load
 from farm.errors import FarmError
+from farm.formats.loading import load
 from farm.providers.host_data import host_data
 from tests.support.ascend import DOUBLES, atb_versions, run_npu_row
 from tests.support.rows import add_row, row

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.simulator.logs import pairing
-from farm.simulator.logs.histogram import Histogram
-from farm.simulator.logs.instructions import InstructionLog
-from farm.simulator.logs.lines import LINE_CHARACTERS
+from farm.formats.simulator.logs import pairing
+from farm.formats.simulator.logs.histogram import Histogram
+from farm.formats.simulator.logs.instructions import InstructionLog
+from farm.formats.simulator.logs.lines import LINE_CHARACTERS
 from tests.support.camodel import line, sim, write_logs
 from tests.support.command import invoke
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from farm.cases.model import Source
 from farm.errors import FarmError
-from farm.simulator.job import SimulatorJob
+from farm.formats.simulator.job import SimulatorJob
 from tests.support.follow_ups import run_entry
 
 PROJECT = Path(__file__).parent / "pto_project"

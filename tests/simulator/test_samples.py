@@ -2,7 +2,7 @@
 
 import pytest
 
-from farm.simulator.logs.instructions import find_units
+from farm.formats.simulator.logs.instructions import find_units
 from tests.support.camodel import sim
 from tests.support.command import invoke
 

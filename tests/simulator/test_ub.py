@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.simulator.logs.lines import Log
-from farm.simulator.logs.ub import replay
+from farm.formats.simulator.logs.lines import Log
+from farm.formats.simulator.logs.ub import replay
 from farm.tensors.dtypes import raw_bytes
 from tests.support.camodel import sim
 from tests.support.command import invoke

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from farm.job.model import Job
-from farm.job.restore import restore_case
+from farm.formats.restore import restore_case
+from farm.job.model import job_model
 from farm.store.devices import withdrawn
 from farm.store.layout import Store
 from farm.store.reading import read_results
@@ -46,7 +46,7 @@ def test_every_result_is_there(store):
 
 def test_its_rows_and_jobs_are_read_again_to_the_same_ids(store):
     for run in store.runs()[1:]:
-        assert Job.model_validate(run.job).track == run.track
+        assert job_model().model_validate(run.job).track == run.track
         for record in read_results(store, run).to_pylist():
             if record["status"] != "invalid":
                 assert restore_case(store.blob, record).case_id == record["case_id"]

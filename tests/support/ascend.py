@@ -50,8 +50,7 @@ def _call(function, args, kwargs, double):
 
 
 def _run_row(cells, plugins, settings):
-    from farm.execution.opening import open_context
-    from farm.execution.runner import run_case
+    from farm.formats.running import open_context, run_case
     from farm.settings import Settings
     from farm.socs import Soc
     from tests.support.rows import to_case

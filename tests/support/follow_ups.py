@@ -6,7 +6,8 @@ from pathlib import Path
 from farm.cases.model import Source
 from farm.devices.cpu import Cpu
 from farm.execution.context import Context
-from farm.execution.runner import run_case
+from farm.formats.base import FORMATS
+from farm.formats.running import run_case
 from farm.settings import Settings, TimingSettings
 
 
@@ -17,7 +18,9 @@ def run_entry(entry, folder=Path(), device=None):
     while waiting:
         case = pickle.loads(pickle.dumps(waiting.pop(0)))
         sources = Path(case.files[0].path)
-        case_again = case.restore(case.definition(), case.source, case.line, lambda _, s=sources: s)
+        case_again = FORMATS[case.format].restore(
+            case.definition(), case.source, case.line, lambda _, s=sources: s
+        )
         assert case_again == case
         outcomes[case.name] = run_case(case, context)
         waiting += outcomes[case.name].follow_ups

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from farm.cases.specs import DType, Format, TensorSpec
+from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.socs import Soc
@@ -29,7 +29,7 @@ def compute(name, params, *inputs, soc="Ascend910B", nz=()):
         TensorSpec(
             DType.named(dtype_name(tensor.dtype)),
             tuple(tensor.shape),
-            Format.FRACTAL_NZ if index in nz else Format.ND,
+            MemoryFormat.FRACTAL_NZ if index in nz else MemoryFormat.ND,
         )
         for index, tensor in enumerate(inputs)
     ]

@@ -2,7 +2,7 @@
 
 import torch
 
-from farm.cases.loading import load
+from farm.formats.loading import load
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.socs import Soc

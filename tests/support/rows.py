@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from farm.cases.atb.case import COLUMNS
-from farm.cases.atb.row import parse_row
 from farm.cases.model import Source
+from farm.formats.atb.case import COLUMNS
+from farm.formats.atb.row import parse_row
 
 
 def row(op, params, shapes, dtypes="float16", **cells):
@@ -48,7 +48,7 @@ def to_case(cells):
 def run_row(cells, soc="Ascend910B", **settings):
     from farm.devices.cpu import Cpu
     from farm.execution.context import Context
-    from farm.execution.runner import run_case
+    from farm.formats.running import run_case
     from farm.settings import Settings
     from farm.socs import Soc
 

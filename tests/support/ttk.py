@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from farm.cases.model import Source
-from farm.cases.ttk.row import parse_row
+from farm.formats.ttk.row import parse_row
 
 
 def e2e(api, shapes="((4,8),(4,8))", dtypes="('float32',)", **cells):
@@ -37,11 +37,11 @@ def write_rows(path, rows, encoding="utf-8", **dialect):
 
 def run_case(case, device=None, plugins=(), **settings):
     from farm.devices.cpu import Cpu
-    from farm.execution import runner
     from farm.execution.context import Context
+    from farm.formats import running
     from farm.settings import Settings
 
-    return runner.run_case(case, Context(device or Cpu(), Settings(**settings), plugins=plugins))
+    return running.run_case(case, Context(device or Cpu(), Settings(**settings), plugins=plugins))
 
 
 def run_row(cells, **options):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from farm.formats.atb import tensor_dump
 from farm.store.layout import Store
-from farm.tensors import atb_dump
 from tests.support import ascend
 from tests.support.cluster import local_cluster
 from tests.support.command import invoke, spawn
@@ -74,7 +74,7 @@ def test_plugins_and_tensor_files_reach_a_node_that_lacks_them(cluster, tmp_path
     here = Path("/proc/self/cwd")  # Another folder to every process.
     shutil.copy(FAULTY[1], tmp_path / "plugin.py")
     for name, value in (("x.bin", 1), ("sum.bin", 2)):
-        (tmp_path / name).write_bytes(atb_dump.dumps(torch.full((16, 64), value).half()))
+        (tmp_path / name).write_bytes(tensor_dump.dumps(torch.full((16, 64), value).half()))
     files = {"InTensorFile": "x.bin;x.bin", "OutTensorFile": "sum.bin"}
     write_rows(tmp_path / "rows.csv", [faulty_row("add", cells=files)])
     run = ["run", here / "rows.csv", "--plugin", here / "plugin.py", "--provider", "faulty"]

@@ -1,1 +1,1 @@
-"""Finding changes in plain numbers. Nothing here knows of runs, cases or storage."""
+"""ChangePoint changes in plain numbers. Nothing here knows of runs, cases or storage."""

@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 from farm.analysis import policy
-from farm.analysis.detectors.findings import Finding
+from farm.analysis.detectors.change_point import ChangePoint
 
 _RECENT = 20
 
@@ -15,12 +15,12 @@ def errors_differ(one: float, other: float) -> bool:
     return abs(one - other) > smallest
 
 
-def detect_errors(errors: Sequence[float]) -> list[Finding]:
+def detect_errors(errors: Sequence[float]) -> list[ChangePoint]:
     """Each error is held against the first few of its level, so small rises add up.
 
     A kernel that sums in no fixed order has an error that wobbles, and must move by more.
     """
-    findings: list[Finding] = []
+    points: list[ChangePoint] = []
     start, level = 0, errors[0]
     wobbles: list[float] = []
     for at, (previous, error) in enumerate(pairwise(errors), start=1):
@@ -29,25 +29,25 @@ def detect_errors(errors: Sequence[float]) -> list[Finding]:
         if errors_differ(level, error) and abs(error - level) > wobble:
             if (
                 not sudden
-                and findings
-                and findings[-1].evidence == "creep"
-                and findings[-1].worse == (error > level)
+                and points
+                and points[-1].evidence == "creep"
+                and points[-1].worse == (error > level)
             ):
-                findings[-1].after = error
+                points[-1].after = error
             else:
-                findings.append(Finding(at, level, error, "step" if sudden else "creep"))
+                points.append(ChangePoint(at, level, error, "step" if sudden else "creep"))
             start, level = at, error
         else:
             wobbles.append(abs(error - previous))
             if at - start < 5:
                 level = median(errors[start : at + 1])
-    for finding in findings:
-        if finding.worse:
-            finding.recovered_at = _back_at(errors, finding)
-    return findings
+    for point in points:
+        if point.worse:
+            point.recovered_at = _back_at(errors, point)
+    return points
 
 
-def _back_at(errors: Sequence[float], rise: Finding) -> int | None:
+def _back_at(errors: Sequence[float], rise: ChangePoint) -> int | None:
     halfway = (rise.before + errors[rise.at]) / 2
     for at in range(rise.at + 1, len(errors)):
         if errors[at] <= rise.before or (
@@ -57,11 +57,11 @@ def _back_at(errors: Sequence[float], rise: Finding) -> int | None:
     return None
 
 
-def detect_cycles(cycles: Sequence[float]) -> list[Finding]:
-    findings = []
-    for at, (before, after) in enumerate(pairwise(cycles), start=1):
+def detect_exact(counts: Sequence[float]) -> list[ChangePoint]:
+    points = []
+    for at, (before, after) in enumerate(pairwise(counts), start=1):
         if before != after:
-            back = (later for later in range(at, len(cycles)) if cycles[later] <= before)
+            back = (later for later in range(at, len(counts)) if counts[later] <= before)
             recovered_at = next(back, None) if after > before else None
-            findings.append(Finding(at, before, after, "step", recovered_at=recovered_at))
-    return findings
+            points.append(ChangePoint(at, before, after, "step", recovered_at=recovered_at))
+    return points

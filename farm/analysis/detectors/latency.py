@@ -14,8 +14,8 @@ import numpy as np
 from farm.analysis import policy
 from farm.analysis.columns import Bools, Floats, Ints
 from farm.analysis.detectors import robust, steps
-from farm.analysis.detectors.findings import Finding
-from farm.analysis.detectors.outlook import outlook
+from farm.analysis.detectors.change_point import ChangePoint
+from farm.analysis.detectors.slowdown_limit import slowdown_limit
 
 _SMALLEST = 0.9 * math.log1p(policy.SMALLEST_SLOWDOWN)
 """A change of just the smallest size is measured a little under it half the time."""
@@ -38,7 +38,7 @@ def detect(
     expected_noise: Floats | None = None,
     remeasured: Ints = _NONE,
     first_measurements: Floats = _NONE,
-) -> Iterator[tuple[int, list[Finding]]]:
+) -> Iterator[tuple[int, list[ChangePoint]]]:
     """Each line that changed, with its changes. Line `i` is `latencies[offsets[i]:offsets[i+1]]`.
 
     Latencies are positive and finite. `expected_noise` is each line's, as a share of its latency.
@@ -53,8 +53,8 @@ def detect(
     found = _levels(values, offsets, noise, starts, confirmed)
     for line, levels in groupby(found, key=lambda level: level.line):
         points = values[offsets[line] : offsets[line + 1]]
-        if findings := _judge(points, list(levels), float(noise[line])):
-            yield line, findings
+        if changes := _judge(points, list(levels), float(noise[line])):
+            yield line, changes
 
 
 def _split(values: Floats, offsets: Ints, expected: Floats) -> tuple[Bools, Floats]:
@@ -83,10 +83,10 @@ def _confirm(
     has_past = ~np.isin(points, offsets)
     points, lower = points[has_past], lower[has_past]
     lines = np.searchsorted(offsets, points, side="right") - 1
-    levels, limits = outlook(values, offsets[lines], points, expected[lines])
+    levels, limits = slowdown_limit(values, offsets[lines], points, expected[lines])
     slow_until = 0
     for point, least, line, level, limit in zip(points, lower, lines, levels, limits, strict=True):
-        if point < slow_until:  # The outlook has not caught up with the last slowdown.
+        if point < slow_until:  # The limit has not caught up with the last slowdown.
             level, limit = values[point - 1], values[point - 1] + limit - level
         if least <= limit:
             continue
@@ -141,26 +141,28 @@ def _means(values: Floats, begins: Ints, ends: Ints, noise: Floats) -> Floats:
     return means
 
 
-def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Finding]:
+def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[ChangePoint]:
     """Steps that are too small add up, against the best level since the last one reported."""
-    findings: list[Finding] = []
+    changes: list[ChangePoint] = []
     best = worst = 0  # Places in `levels`.
     for index, (previous, level) in enumerate(pairwise(levels), start=1):
-        _recover(findings, level.value, level.start)
+        _recover(changes, level.value, level.start)
         rose = level.value > previous.value
         sudden = _differ(previous, level, noise)
         origin = index - 1 if sudden else best if rose else worst
         if sudden or _differ(levels[origin], level, noise):
-            goes_on = findings and findings[-1].worse == rose and findings[-1].recovered_at is None
-            if goes_on and _is_ramp(points, levels, findings[-1], index, noise):
-                findings[-1].after, findings[-1].evidence = level.value, "creep"
+            goes_on = changes and changes[-1].worse == rose and changes[-1].recovered_at is None
+            if goes_on and _is_ramp(points, levels, changes[-1], index, noise):
+                changes[-1].after, changes[-1].evidence = level.value, "creep"
             else:
                 first = levels[origin + 1]
                 evidence = (
                     "confirmed" if level.confirmed and rose else "step" if sudden else "creep"
                 )
-                findings.append(
-                    Finding(first.start, levels[origin].value, level.value, evidence, first.doubt)
+                changes.append(
+                    ChangePoint(
+                        first.start, levels[origin].value, level.value, evidence, first.doubt
+                    )
                 )
             best = worst = index
         elif level.value < levels[best].value:
@@ -169,10 +171,10 @@ def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Findi
             worst = index
     # No spike is fast, so one point well under a slow level is enough to show a repair.
     if points[-1] < levels[-1].value - 5 * noise:
-        _recover(findings, float(points[-1]) - noise, len(points) - 1)
-    for finding in findings:
-        finding.before, finding.after = math.exp(finding.before), math.exp(finding.after)
-    return findings
+        _recover(changes, float(points[-1]) - noise, len(points) - 1)
+    for change in changes:
+        change.before, change.after = math.exp(change.before), math.exp(change.after)
+    return changes
 
 
 def _differ(one: _Level, other: _Level, noise: float) -> bool:
@@ -181,15 +183,15 @@ def _differ(one: _Level, other: _Level, noise: float) -> bool:
     return size + min(2 * error, _SMALLEST / 4) >= _SMALLEST
 
 
-def _recover(findings: Sequence[Finding], value: float, at: int) -> None:
-    for finding in findings:
-        slack = min(_SMALLEST, (finding.after - finding.before) / 2)
-        if finding.worse and finding.recovered_at is None and value < finding.before + slack:
-            finding.recovered_at = at
+def _recover(changes: Sequence[ChangePoint], value: float, at: int) -> None:
+    for change in changes:
+        slack = min(_SMALLEST, (change.after - change.before) / 2)
+        if change.worse and change.recovered_at is None and value < change.before + slack:
+            change.recovered_at = at
 
 
 def _is_ramp(
-    points: Floats, levels: Sequence[_Level], earlier: Finding, index: int, noise: float
+    points: Floats, levels: Sequence[_Level], earlier: ChangePoint, index: int, noise: float
 ) -> bool:
     """Whether a slope explains the way from `earlier` to this level as well as its stairs do."""
     first = next(place for place, level in enumerate(levels) if level.start == earlier.at)

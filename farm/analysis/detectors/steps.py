@@ -24,13 +24,13 @@ _REACH = 15
 """How far to either side a change is looked for, once it is known to exist."""
 
 
-class Split(NamedTuple):
+class Partition(NamedTuple):
     starts: Bools
     """Where a level begins, the first included."""
     noise: Floats
 
 
-def split(values: Floats, expected_noise: Floats) -> Split:
+def split(values: Floats, expected_noise: Floats) -> Partition:
     points = robust.counts(values)
     # A trial split gives residuals, which measure noise better than differences do and take in
     # any slow wander.
@@ -44,7 +44,7 @@ def split(values: Floats, expected_noise: Floats) -> Split:
     if values.shape[1] > 5:
         deviations = (values - levels) / noise[:, None]
         starts |= _bumps(deviations, starts) | _fresh_steps(deviations, starts, points)
-    return Split(starts, noise)
+    return Partition(starts, noise)
 
 
 def _partition(values: Floats, noise: Floats, price: float) -> tuple[Bools, Floats]:

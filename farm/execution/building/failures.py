@@ -2,8 +2,8 @@
 
 import re
 
-from farm.execution.building.children import Finished
 from farm.outcome import Outcome, Status
+from farm.process.command import Finished
 
 _FIXES = {
     r"ASCEND_HOME_PATH (is )?not set": "source CANN's set_env.sh, as with the job's `setup`",

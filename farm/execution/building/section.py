@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import PositiveFloat
 
 from farm.cases.model import Case, CaseFile
+from farm.fields import SectionPath
 from farm.settings import Section
 from farm.socs import Soc
 
@@ -17,7 +18,7 @@ _MARGIN_S = 300
 
 
 class BuildSection(Section):
-    cache: Path | None = None
+    cache: SectionPath | None = None
     """Where builds are kept. None: a private folder under the system's temporary folder."""
     build_timeout: PositiveFloat = 1800
     """Seconds for each command of a build."""

@@ -8,8 +8,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
-from farm.cases.specs import DType, Format, Shape, TensorSpec
+from farm.cases.inputs import Input
+from farm.cases.specs import DType, MemoryFormat, Shape, TensorSpec
 from farm.operators.attention import masks
 from farm.operators.attention.common import (
     BNSD,
@@ -29,7 +29,7 @@ from farm.operators.attention.forms import (
 )
 from farm.operators.checks import DIM, DIM_NUM, DTYPE, PARAM, SIZE, require
 from farm.operators.nz import BLOCK, from_nz
-from farm.operators.signature import F16, F32, Slot, nz
+from farm.operators.signature import F16, F32, SignatureSlot, nz
 from farm.operators.values import defined_if, integers_for, is_legal, uniform_for, within
 from farm.tensors.draws import Draws
 
@@ -70,7 +70,7 @@ class Cached(Form):
         )
 
     def kinds(self, dtype: DType) -> list[Kinds]:
-        stored: list[tuple[DType | Slot, ...]] = [
+        stored: list[tuple[DType | SignatureSlot, ...]] = [
             (dtype, dtype, F32),
             (nz(dtype), dtype, F16),
             (nz(dtype), nz(dtype), F16),
@@ -88,7 +88,7 @@ class Cached(Form):
 
     def infer(self, *inputs: TensorSpec) -> list[Shape]:
         specs = self.named(inputs)
-        q, due = specs["q"].shape, Format.FRACTAL_NZ if self.fractal else Format.ND
+        q, due = specs["q"].shape, MemoryFormat.FRACTAL_NZ if self.fractal else MemoryFormat.ND
         require(specs["k_cache"].format is due, DTYPE, "the caches are nd on a 910B, else NZ")
         if "log_n" in specs:
             self.check_log_n(specs["log_n"])

@@ -6,11 +6,11 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, TensorSpec
 from farm.operators.base import Operator
 from farm.operators.checks import PARAM, require
-from farm.operators.signature import BF16, F16, I32, Signature, Slot, takes
+from farm.operators.signature import BF16, F16, I32, Signature, SignatureSlot, takes
 from farm.operators.values import defined_if, uniform_for, within
 from farm.precision.rule import PrecisionType
 from farm.socs import Soc
@@ -19,7 +19,7 @@ from farm.tensors.draws import Draws
 T = TypeVar("T")
 Specs = Mapping[str, TensorSpec]
 Tensors = Mapping[str, Tensor]
-Kinds = Mapping[str, DType | Slot]
+Kinds = Mapping[str, DType | SignatureSlot]
 
 INT8_CACHE, INT8_OFFLINE, INT8_ONLINE = 1, 2, 3
 LOG_N = BNSD = 1
@@ -57,7 +57,7 @@ class Attention(Operator):
     @property
     def fractal(self) -> bool:
         """Caches and masks are in NZ."""
-        return self.soc not in (Soc.ASCEND_910B, Soc.ASCEND_950)
+        return not self.soc.has.nd_cube
 
     def check_params(self) -> None:
         require(self.head_num > 0, PARAM, "headNum is positive")

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.attention import masks
 from farm.operators.attention.common import (
@@ -33,7 +33,7 @@ from farm.operators.attention.forms import (
     Form,
 )
 from farm.operators.checks import DIM, DIM_NUM, PARAM, SIZE, require
-from farm.operators.signature import BF16, BOOL, F16, F32, I8, I32, U8, Slot, nz
+from farm.operators.signature import BF16, BOOL, F16, F32, I8, I32, U8, SignatureSlot, nz
 from farm.operators.values import defined_if
 from farm.socs import Soc
 from farm.tensors.draws import Draws
@@ -83,7 +83,9 @@ class Packed(Form):
     def kinds(self, dtype: DType) -> list[Kinds]:
         if self.input_layout == BNSD and dtype is not BF16:
             return []
-        stored: Sequence[DType | Slot] = (nz(dtype), dtype) if self.fractal else (dtype, nz(dtype))
+        stored: Sequence[DType | SignatureSlot] = (
+            (nz(dtype), dtype) if self.fractal else (dtype, nz(dtype))
+        )
         if self.soc is Soc.ASCEND_950 or self.latent or self.all_int8:
             stored = (I8, BOOL, U8) if self._flags_in_bytes else (dtype,)
         factors = (F32,) if dtype is BF16 else (F16, F32) if self.fractal else (F32, F16)

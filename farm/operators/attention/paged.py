@@ -8,7 +8,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.errors import Unsupported
 from farm.operators.attention import masks

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from farm.cases.atb.case import Input
+from farm.cases.inputs import Input
 from farm.cases.specs import DType, Shape, TensorSpec
 from farm.operators.attention import masks
 from farm.operators.attention.common import (

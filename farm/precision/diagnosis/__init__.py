@@ -13,13 +13,13 @@ from farm.precision.diagnosis.advice import (
     UNKNOWN_STEP,
     Advice,
     Category,
-    Finding,
+    Diagnosis,
 )
-from farm.precision.diagnosis.survey import Survey
+from farm.precision.diagnosis.error_profile import ErrorProfile
 from farm.precision.pairs import Pair
 from farm.precision.rule import Rule
 
-__all__ = ["Finding", "diagnose", "shown", "unfit", "wrong_shape"]
+__all__ = ["Diagnosis", "diagnose", "shown", "unfit", "wrong_shape"]
 
 # The first that finds its evidence gives the name, so the more particular come first.
 _DETECTORS = (
@@ -42,42 +42,42 @@ _DETECTORS = (
 )
 
 
-def diagnose(pair: Pair, comparison: Comparison, tally: Tally, rule: Rule) -> Finding:
+def diagnose(pair: Pair, comparison: Comparison, tally: Tally, rule: Rule) -> Diagnosis:
     """One more pass over the output, and then work on samples of a fixed size."""
-    survey = Survey(pair, tally, exact=comparison.rounds, reduction=rule.reduction)
-    picture = {"worst_elements": _worst_elements(pair, tally), "error_map": survey.error_map()}
-    if not survey.wrong:
+    profile = ErrorProfile(pair, tally, exact=comparison.rounds, reduction=rule.reduction)
+    picture = {"worst_elements": _worst_elements(pair, tally), "error_map": profile.error_map()}
+    if not profile.wrong:
         advice = Advice(
             Category.PRECISION,
             "The method asks for more than the dtype can give, or is undefined for these values.",
             "Check that the method and its tolerances suit this output.",
         )
-        return Finding(None, "No value is further off than rounding explains.", advice, picture)
+        return Diagnosis(None, "No value is further off than rounding explains.", advice, picture)
     for signature, detect in _DETECTORS:
-        if evidence := detect(survey):
-            return Finding(signature, evidence, SIGNATURES[signature], picture)
-    slight = survey.wrong < 0.1 * survey.elements or (
-        not tally.strays and np.median(survey.faults.relative) < 0.05
+        if evidence := detect(profile):
+            return Diagnosis(signature, evidence, SIGNATURES[signature], picture)
+    slight = profile.wrong < 0.1 * profile.elements or (
+        not tally.strays and np.median(profile.faults.relative) < 0.05
     )
     category = Category.PRECISION if slight else Category.COMPLETE
-    evidence = f"{survey.wrong:,} of {survey.elements:,} elements are off by more than rounding"
-    evidence += f"; {survey.nans:,} of them are NaN." if survey.nans else "."
-    return Finding(None, evidence, Advice(category, UNKNOWN_CAUSE, UNKNOWN_STEP), picture)
+    evidence = f"{profile.wrong:,} of {profile.elements:,} elements are off by more than rounding"
+    evidence += f"; {profile.nans:,} of them are NaN." if profile.nans else "."
+    return Diagnosis(None, evidence, Advice(category, UNKNOWN_CAUSE, UNKNOWN_STEP), picture)
 
 
-def wrong_shape(output: int, actual: tuple[int, ...], expected: tuple[int, ...]) -> Finding:
+def wrong_shape(output: int, actual: tuple[int, ...], expected: tuple[int, ...]) -> Diagnosis:
     evidence = f"output {output} has the shape {list(actual)}, not {list(expected)}"
-    return Finding("wrong_shape", evidence, SIGNATURES["wrong_shape"])
+    return Diagnosis("wrong_shape", evidence, SIGNATURES["wrong_shape"])
 
 
-def unfit(evidence: str) -> Finding:
+def unfit(evidence: str) -> Diagnosis:
     """For outputs of the wrong number or type."""
     advice = Advice(
         Category.COMPLETE,
         "The operator does not return what the case declares.",
         "Compare the outputs' number and dtypes with the case's, and look for a missing cast.",
     )
-    return Finding(None, evidence, advice)
+    return Diagnosis(None, evidence, advice)
 
 
 def shown(value: Any) -> str:

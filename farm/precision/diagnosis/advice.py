@@ -96,7 +96,7 @@ UNKNOWN_STEP = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     signature: str | None
     evidence: str
     advice: Advice

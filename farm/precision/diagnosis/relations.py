@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farm.precision.diagnosis.survey import Survey
+from farm.precision.diagnosis.error_profile import ErrorProfile
 
 _DRIFT = 0.05
 """A row's factor that is nearer to 1 than this is no dropped scale."""
@@ -19,93 +19,93 @@ class _Fit(NamedTuple):
     explains: bool
 
 
-def scaled(survey: Survey) -> str | None:
-    for unit, factors in _factors(survey):
+def scaled(profile: ErrorProfile) -> str | None:
+    for unit, factors in _factors(profile):
         if not unit:
             return f"Every element is {factors[0]:.5g} times the reference."
         plain = unit == "column" or np.median(np.abs(factors - 1)) > _DRIFT
-        if plain and np.mean((np.abs(factors - 1) > survey.eps) & (factors != 0)) >= 0.8:
+        if plain and np.mean((np.abs(factors - 1) > profile.eps) & (factors != 0)) >= 0.8:
             return f"Each {unit} is the reference's times its own factor, {_span(factors)}."
     return None
 
 
-def row_sums(survey: Survey) -> str | None:
+def row_sums(profile: ErrorProfile) -> str | None:
     """The sum by which a softmax or a norm divides each row has drifted."""
-    for unit, factors in _factors(survey):
+    for unit, factors in _factors(profile):
         drift = np.abs(factors - 1)
-        if unit == "row" and drift.max() < 4 * _DRIFT and np.mean(drift > survey.eps / 2) > 0.6:
+        if unit == "row" and drift.max() < 4 * _DRIFT and np.mean(drift > profile.eps / 2) > 0.6:
             return (
                 f"Each row is off by its own slight factor, {_span(factors)}, as its sum would be."
             )
     return None
 
 
-def offset(survey: Survey) -> str | None:
-    for unit, actual, expected in _groups(survey):
-        fit = _shift(survey, actual, expected)
-        if not fit.explains or fit.residual >= 0.7 * _factor(survey, actual, expected).residual:
+def offset(profile: ErrorProfile) -> str | None:
+    for unit, actual, expected in _groups(profile):
+        fit = _shift(profile, actual, expected)
+        if not fit.explains or fit.residual >= 0.7 * _factor(profile, actual, expected).residual:
             continue
         if not unit:
             return f"Every element is the reference's {fit.constants[0]:+.5g}."
-        if np.mean(np.abs(fit.constants) > survey.eps * survey.typical / 2) >= 0.8:
+        if np.mean(np.abs(fit.constants) > profile.eps * profile.typical / 2) >= 0.8:
             return f"Each {unit} is the reference's plus its own constant, {_span(fit.constants)}."
     return None
 
 
-def transposed(survey: Survey) -> str | None:
-    if survey.wrong < 2:
+def transposed(profile: ErrorProfile) -> str | None:
+    if profile.wrong < 2:
         return None
-    faults = survey.positions[survey.choose(survey.positions.size, 128)]
-    positions = np.union1d(faults, survey.choose(survey.elements, 256))
-    actual = survey.at(positions).actual
-    for order in _orders(len(survey.shape)):
-        for sources in _sources(positions, survey.shape, order):
-            expected = survey.at(sources).expected
-            noise = 2 * survey.noise(expected, np.array(survey.typical))
+    faults = profile.positions[profile.choose(profile.positions.size, 128)]
+    positions = np.union1d(faults, profile.choose(profile.elements, 256))
+    actual = profile.at(positions).actual
+    for order in _orders(len(profile.shape)):
+        for sources in _sources(positions, profile.shape, order):
+            expected = profile.at(sources).expected
+            noise = 2 * profile.noise(expected, np.array(profile.typical))
             if (
                 np.ptp(actual) > 4 * noise.max()
                 and np.mean(np.abs(actual - expected) <= noise) > 0.99
             ):
-                axes = [survey.axes[axis] for axis in order]
+                axes = [profile.axes[axis] for axis in order]
                 return f"The output holds the reference's values, with the axes ordered {axes}."
     return None
 
 
-def _factors(survey: Survey) -> Iterator[tuple[str, np.ndarray]]:
+def _factors(profile: ErrorProfile) -> Iterator[tuple[str, np.ndarray]]:
     """Those that explain the output better than constants added to it do."""
-    for unit, actual, expected in _groups(survey):
-        fit = _factor(survey, actual, expected)
-        if fit.explains and fit.residual < 0.7 * _shift(survey, actual, expected).residual:
+    for unit, actual, expected in _groups(profile):
+        fit = _factor(profile, actual, expected)
+        if fit.explains and fit.residual < 0.7 * _shift(profile, actual, expected).residual:
             yield unit, fit.constants
 
 
-def _groups(survey: Survey) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def _groups(profile: ErrorProfile) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Matrices whose rows may each have a constant: the whole output, its columns, its rows."""
-    sample = survey.sample
-    if survey.tally.strays or survey.elements < 3 or np.ptp(sample.actual) == 0:
+    sample = profile.sample
+    if profile.tally.strays or profile.elements < 3 or np.ptp(sample.actual) == 0:
         return
     yield "", sample.actual[None], sample.expected[None]
-    rows, columns = survey.matrix
+    rows, columns = profile.matrix
     if min(rows, columns) >= 4 and sample.wrong_share > 0.3:
-        positions = survey.choose(rows, 64)[:, None] * columns + survey.choose(columns, 128)
-        grid = survey.at(positions.ravel())
+        positions = profile.choose(rows, 64)[:, None] * columns + profile.choose(columns, 128)
+        grid = profile.at(positions.ravel())
         actual, expected = (v.reshape(positions.shape) for v in (grid.actual, grid.expected))
         yield "column", actual.T, expected.T
         yield "row", actual, expected
 
 
-def _factor(survey: Survey, actual: np.ndarray, expected: np.ndarray) -> _Fit:
-    weights = expected / (np.abs(expected) + survey.typical) ** 2
+def _factor(profile: ErrorProfile, actual: np.ndarray, expected: np.ndarray) -> _Fit:
+    weights = expected / (np.abs(expected) + profile.typical) ** 2
     factors = np.nan_to_num((weights * actual).sum(1) / (weights * expected).sum(1), nan=1)
     column = factors[:, None]
-    noise = survey.noise(column * expected, column * survey.typical)
-    noise = noise + (0 if survey.eps else np.abs(column).clip(1))
+    noise = profile.noise(column * expected, column * profile.typical)
+    noise = noise + (0 if profile.eps else np.abs(column).clip(1))
     return _judged(factors, actual, column * expected, expected, noise)
 
 
-def _shift(survey: Survey, actual: np.ndarray, expected: np.ndarray) -> _Fit:
+def _shift(profile: ErrorProfile, actual: np.ndarray, expected: np.ndarray) -> _Fit:
     shifts = np.median(actual - expected, axis=1)
-    noise = survey.noise(actual, expected, np.array(survey.typical))
+    noise = profile.noise(actual, expected, np.array(profile.typical))
     return _judged(shifts, actual, expected + shifts[:, None], expected, noise)
 
 

@@ -33,7 +33,7 @@ _TABLE = {"float32": (1e-5, 1e-6), "float16": (1e-3, 1e-4), "bfloat16": (1e-2, 1
 
 
 @method("catlass-table")
-class Table(Method):
+class CatlassTable(Method):
     def comparison(self, output: Output) -> Comparison:
         wide = output.dtype in ("float64", "complex64", "complex128")
         tolerances = _TABLE.get("float32" if wide else output.dtype)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from farm.cases.atb.reader import read_cases
 from farm.cases.model import Case, Kind
+from farm.formats.atb.reader import read_cases
 from farm.outcome import Outcome, Status, Timing
 from farm.store.importing import runner_files, spelling
 from farm.store.importing.batch import Batch, Given

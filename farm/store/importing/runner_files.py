@@ -12,13 +12,13 @@ import pyarrow as pa
 from farm.cases.model import Case, InvalidCase, Source
 from farm.errors import FarmError
 from farm.files.table import Table
-from farm.outcome import TESTED, Outcome, Status
+from farm.outcome import TESTED, Outcome, Place, Status
 from farm.socs import DEFAULT_SOC, Soc
 from farm.store.importing import spelling
 from farm.store.importing.batch import Batch, Given, named_case_id
 from farm.store.importing.sheet import Sheet
 from farm.store.runs import Run
-from farm.store.schema import SCHEMA, Place, Record, to_record
+from farm.store.schema import SCHEMA, Record, to_record
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from farm.cases.ttk import results
-from farm.cases.ttk.reader import read_cases
 from farm.errors import BadCell
+from farm.formats.ttk import results
+from farm.formats.ttk.reader import read_cases
 from farm.store.importing import runner_files, spelling
 from farm.store.importing.batch import Batch, Given
 from farm.store.importing.sheet import Sheet

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import torch
 
-from farm.cases.specs import DType, Format, TensorSpec
+from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.operators import nz, rules
 from farm.operators.base import OPERATORS, Collective, Operator
 from farm.operators.checks import Refusal
@@ -80,7 +80,7 @@ def _specs(tensors):
     assert all(isinstance(tensor, NpuTensor) for tensor in tensors), "a tensor is on the host"
     assert all(tensor.is_contiguous() for tensor in tensors)
     return [
-        TensorSpec(DType(dtype_name(t.dtype)), tuple(t.shape), Format(t.acl_format))
+        TensorSpec(DType(dtype_name(t.dtype)), tuple(t.shape), MemoryFormat(t.acl_format))
         for t in tensors
     ]
 

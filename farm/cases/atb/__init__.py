@@ -1,1 +1,0 @@
-"""The case CSVs of the Ascend Transformer Boost library."""

@@ -1,0 +1,73 @@
+"""What an executor writes down as it goes, so that its death loses nothing and blames no other.
+
+Ray drops finished results when an actor dies in the middle of a call. A write to a file on the
+node does not get lost that way, and the holder can read it while the executor hangs.
+"""
+
+import pickle
+import struct
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from farm.outcome import Outcome
+
+_LENGTH = struct.Struct("<Q")
+
+
+@dataclass(frozen=True)
+class ExecutorFolder:
+    """One executor's folder, inside its holder's."""
+
+    path: Path
+
+    @property
+    def pid(self) -> Path:
+        return self.path / "pid"
+
+    @property
+    def log(self) -> Path:
+        """What the current case has printed, and its stack if it crashes or hangs."""
+        return self.path / "log"
+
+    def progress_log(self, batch: int) -> Path:
+        return self.path / f"batch-{batch}"
+
+
+def started() -> bytes:
+    """The marker that goes before each case."""
+    return _frame(time.monotonic())
+
+
+def finished(outcome: Outcome) -> bytes:
+    return _frame(outcome)
+
+
+class ProgressReader:
+    """Takes a batch's progress log in pieces that may end anywhere."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        """How much of the log has been taken."""
+        self.started_at: float | None = None
+        """By the node's monotonic clock, while a case is in flight."""
+
+    def take(self, data: bytes) -> list[Outcome]:
+        """`data` starts at `offset`. A frame that is cut short is left for the next call."""
+        outcomes, view, position = [], memoryview(data), 0
+        while position + _LENGTH.size <= len(data):
+            start = position + _LENGTH.size
+            end = start + _LENGTH.unpack_from(data, position)[0]
+            if end > len(data):
+                break
+            entry, position = pickle.loads(view[start:end]), end
+            self.started_at = None if isinstance(entry, Outcome) else entry
+            if isinstance(entry, Outcome):
+                outcomes.append(entry)
+        self.offset += position
+        return outcomes
+
+
+def _frame(entry: object) -> bytes:
+    data = pickle.dumps(entry, pickle.HIGHEST_PROTOCOL)
+    return _LENGTH.pack(len(data)) + data

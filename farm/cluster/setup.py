@@ -1,0 +1,36 @@
+"""What a sweep tells the cluster. The cluster knows neither its job nor its store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from farm.cases.model import CaseFile
+from farm.process.environment import Environment
+from farm.settings import Settings
+from farm.socs import Soc
+
+
+class Quarantine(Protocol):
+    """The list of devices that are out of use. It outlives the sweep."""
+
+    def device_ids(self) -> set[str]: ...
+
+    def add(self, device_id: str, reason: str, soc: Soc | None) -> None:
+        """May raise OSError."""
+
+
+@dataclass(frozen=True)
+class SweepSetup:
+    kind: str
+    """The kind of device under test."""
+    settings: Settings
+    environments: Mapping[Soc, Environment]
+    """What an executor starts with, for each SoC."""
+    targets: Sequence[Soc]
+    plugins: Sequence[CaseFile]
+    quarantine: Quarantine
+    workers: int | None = None
+    """The most devices to use on each node."""
+    memory_limit_gb: float | None = None
+    node_wait_s: float = 0
+    allow_mixed_builds: bool = False

@@ -1,1 +1,0 @@
-"""Custom operators as jobs: check the environment, generate a project, build it, evaluate it."""

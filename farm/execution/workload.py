@@ -1,0 +1,83 @@
+"""What the trial needs to know of a case, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from farm.cases.model import Case
+from farm.execution.context import Context
+from farm.precision.rule import Rule
+
+
+@dataclass(frozen=True)
+class Goldens:
+    tensors: Sequence[Tensor]
+    source: str
+    """Names the input generator and the reference, with their versions."""
+    third_party: Sequence[Tensor] | None = None
+    """A second opinion that came with the reference."""
+
+
+class Criteria(NamedTuple):
+    """How one execution's outputs are compared. Each list has one item for each golden."""
+
+    goldens: Sequence[Tensor]
+    rules: Sequence[Rule]
+    dtypes: Sequence[torch.dtype]
+    """The dtypes that the outputs must have. A golden may be wider."""
+
+
+class Call(ABC):
+    """One provider's kernel, bound to one case."""
+
+    @abstractmethod
+    def stage(self) -> None:
+        """Puts fresh copies of the inputs on the device. This work is never timed."""
+
+    @abstractmethod
+    def execute(self) -> Sequence[Tensor]:
+        """Runs the kernel once after `stage`, and returns the tensors that are compared."""
+
+    def launch(self) -> Sequence[Tensor]:
+        """The execution that is timed. It can be repeated, and it waits for nothing."""
+        return self.execute()
+
+    @abstractmethod
+    def stray_write(self) -> str | None:
+        """Describes a write of the last execution to memory that the operator must not change."""
+
+    def host_times_us(self) -> dict[str, float]:
+        """Returns the parts of the host's time, if the provider measures them itself."""
+        return {}
+
+
+class Workload(ABC):
+    def __init__(self, case: Case, context: Context) -> None:
+        self.case = case
+        self.context = context
+        self.notes: list[str] = []
+        """Remarks for the user, which are stored with the result."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Sequence[Tensor]:
+        """The inputs on the host. No provider is ever given these very tensors."""
+
+    @abstractmethod
+    def call(self, provider: str) -> Call:
+        """Raises Unsupported if the provider lacks the operator or the mode."""
+
+    @abstractmethod
+    def goldens(self) -> Goldens | None:
+        """Computes the expected outputs. Returns None if the case has nothing to compare."""
+
+    @abstractmethod
+    def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria: ...
+
+    def reshaped(self, outputs: Sequence[Tensor], goldens: Goldens) -> Sequence[Tensor]:
+        """Gives outputs the shapes of the goldens, where the format allows the two to differ."""
+        return outputs

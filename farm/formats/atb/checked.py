@@ -1,0 +1,91 @@
+"""The staged call of a provider without status codes. The farm's rules check the row for it."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from torch import Tensor
+
+from farm.operators import rules
+from farm.operators.base import OPERATORS, Operator
+from farm.providers.base import Kernel, KernelRequest, Provider, Specs
+from farm.providers.staged import InputSource, Request, StagedCall
+from farm.tensors.dtypes import cast, torch_dtype
+
+# The rules cost more than a small kernel, and a row's reference and providers all ask them.
+
+
+@lru_cache(maxsize=1024)
+def created(request: Request) -> Operator | None:
+    """Stage C by our rules; None for an operator that has none."""
+    kind = OPERATORS.find(request.op)
+    return rules.create(kind, request.params, request.soc) if kind else None
+
+
+@lru_cache(maxsize=1024)
+def inferred(request: Request, inputs: Specs) -> Specs | None:
+    """Stage I."""
+    op = created(request)
+    return tuple(rules.infer(op, inputs)) if op else None
+
+
+@lru_cache(maxsize=1024)
+def _set_up(request: Request, inputs: Specs, outputs: Specs) -> None:
+    if op := created(request):
+        rules.setup(op, inputs, outputs)
+
+
+class CheckedCall(StagedCall):
+    def __init__(self, provider: Provider, request: Request) -> None:
+        self._provider = provider
+        self._request = request
+        self._operator = created(request)
+
+    def infer(self, source: InputSource) -> Specs | None:
+        self._source = source
+        return inferred(self._request, source.specs)
+
+    def setup(self, outputs: Specs | None) -> None:
+        self._outputs = outputs
+        if outputs is not None:
+            _set_up(self._request, self._source.specs, outputs)
+
+    def bind(self) -> None:
+        op, specs, outputs = self._operator, self._source.specs, self._outputs
+        torch_kernel = None
+        if op:
+            torch_kernel = _rounded(op.compute, outputs, op.updates)
+        elif reference := self._source.user_reference:
+            torch_kernel = _rounded(lambda *inputs: reference(inputs), outputs, range(len(specs)))
+        name, params = self._request.op, self._request.params
+        self._kernel = self._provider.kernel(
+            KernelRequest(name, params, torch_kernel, op, specs, outputs)
+        )
+
+    def stage(self) -> None:
+        self.inputs = ()  # Frees the last copies before the next are made.
+        self.originals = self._source.inputs
+        self.inputs = [self._provider.device.put(tensor) for tensor in self.originals]
+
+    def execute(self) -> Sequence[Tensor]:
+        return self._kernel(*self.inputs)
+
+    launch = execute
+
+
+def _rounded(
+    maths: Callable[..., Sequence[Tensor]], outputs: Specs | None, updates: Sequence[int]
+) -> Kernel:
+    """The maths as a kernel, whose results are rounded once to the outputs' dtypes."""
+    if outputs is None:
+        return maths
+    dtypes = [torch_dtype(spec.dtype) for spec in outputs]
+
+    def giving(*inputs: Tensor) -> list[Tensor]:
+        return [cast(result, dtype) for result, dtype in zip(maths(*inputs), dtypes, strict=True)]
+
+    def in_place(*inputs: Tensor) -> list[Tensor]:
+        for index, result in zip(updates, maths(*inputs), strict=True):
+            inputs[index].copy_(result)
+        return []
+
+    return giving if dtypes else in_place

@@ -1,0 +1,132 @@
+"""Running an ATB row: its stages C, I and S, and then the trial."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from farm.errors import Unsupported
+from farm.execution.blame import under_test
+from farm.execution.context import Context
+from farm.execution.trial import Trial
+from farm.execution.workload import Call, Criteria, Goldens, Workload
+from farm.formats.atb import checkout
+from farm.formats.atb.call import AtbCall
+from farm.formats.atb.case import AtbCase
+from farm.formats.atb.checkout_data import CheckoutData
+from farm.formats.atb.data import AtbData
+from farm.operators.checks import Refusal
+from farm.operators.status import Code, Ending, Stage
+from farm.outcome import Outcome, Status
+from farm.precision.rule import Rule
+from farm.providers.staged import NativeProvider, Request
+from farm.tensors.dtypes import torch_dtype
+
+_EXHAUSTED = (Code.OUT_OF_DEVICE_MEMORY, Code.OUT_OF_HOST_MEMORY)
+_POISONOUS = (Code.RT_FAIL, Code.HCCL_FAIL, *_EXHAUSTED)
+
+
+def run_row(case: AtbCase, context: Context) -> Outcome:
+    data = _data(case, context)
+    call = AtbCall(context.settings.provider, data)
+    if not call.native and not data.has_rules:
+        if not data.knows_operator:
+            raise Unsupported(f"the farm has no operator {case.op}")
+        if case.expected.stage:
+            raise Unsupported(f"the farm has no rules for {case.op}")
+    try:
+        call.advance(case.expected)
+        if call.reached is Stage.EXECUTE:
+            data.check_inputs()
+            if case.expected.stage is None:
+                return replace(Trial(AtbWorkload(data, call)).run(), actual_error="NO_ERROR")
+            with under_test(context.device):
+                call.stage()
+                call.execute()
+    except Refusal as refusal:
+        return _ended(case, call, refusal.code, str(refusal))
+    return _ended(case, call, Code.NO_ERROR, "")
+
+
+def _ended(case: AtbCase, call: AtbCall, code: Code, rule: str) -> Outcome:
+    """The outcome of a row that stops at a stage, or that is refused."""
+    ending, status, reason = Ending(call.reached, code), Status.PASSED, None
+    if ending != case.expected:
+        status = Status.OOM if code in _EXHAUSTED else Status.FAILED
+        reason = f"expected {case.expected}, got {ending}{rule and ': '}{rule}"
+    return Outcome(
+        status,
+        reason,
+        judged_by="provider" if call.native else "rules",
+        actual_error=str(ending),
+        poisoned=call.native and code in _POISONOUS,
+    )
+
+
+class AtbWorkload(Workload):
+    def __init__(self, data: AtbData, tested: AtbCall) -> None:
+        """`tested` is the call of the provider under test. It has passed stage S."""
+        super().__init__(data.case, data.context)
+        self._data = data
+        self._outputs = tested.outputs
+        self._unclaimed = {data.context.settings.provider: tested}
+
+    @property
+    def inputs(self) -> Sequence[Tensor]:
+        return self._data.inputs
+
+    def call(self, provider: str) -> Call:
+        if provider in self._unclaimed:
+            return self._unclaimed.pop(provider)
+        call = AtbCall(provider, self._data)
+        try:
+            call.advance(Ending())
+        except Refusal as refusal:
+            ending = Ending(call.reached, refusal.code)
+            raise Unsupported(f"it refused the row with {ending}") from None
+        return call
+
+    def goldens(self) -> Goldens:
+        tensors = self._data.expected(self._outputs)
+        return Goldens(tensors, self._data.source, self._data.third_party)
+
+    def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
+        settings, data = self.context.settings, self._data
+        tensors = data.reconciled(outputs, goldens.tensors)
+        method = settings.compare or "atb"
+        rule = Rule(method, settings.tolerance, data.precision_type, data.reduction)
+        if self._outputs is None:  # Neither the row nor inference gives the dtypes.
+            dtypes = [tensor.dtype for tensor in goldens.tensors]
+        else:
+            dtypes = [torch_dtype(spec.dtype) for spec in self._outputs or data.specs]
+        return Criteria(tensors, [rule] * len(tensors), dtypes)
+
+    def reshaped(self, outputs: Sequence[Tensor], goldens: Goldens) -> Sequence[Tensor]:
+        """A kernel fills the buffer that the row declares, so an output may have that shape."""
+        shaped = list(outputs)
+        triples = zip(outputs, self._data.case.outputs or (), goldens.tensors, strict=False)
+        for index, (output, declared, due) in enumerate(triples):
+            if due.shape != declared.shape == output.shape and due.numel() == declared.elements:
+                shaped[index] = output.reshape(due.shape)
+        return shaped
+
+
+def _data(case: AtbCase, context: Context) -> AtbData:
+    request = Request(case.op, _params_of_rank(case, context.rank), context.soc)
+    source = checkout.of(context)
+    if source and hasattr(source.module, case.op):
+        # Our rules need no tensors, so a row that they stop is spared the checkout's generators.
+        native = isinstance(context.provider(context.settings.provider), NativeProvider)
+        if native or case.expected.reaches(Stage.EXECUTE):
+            return CheckoutData(case, request, context, source)
+    return AtbData(case, request, context)
+
+
+def _params_of_rank(case: AtbCase, rank: int) -> str:
+    """As in ATB's runner, a negative rank stays, so that rows can test its refusal."""
+    if case.ranks > 1:
+        params = case.params
+        if isinstance(stated := params.get("rank"), int | float) and stated >= 0:
+            return json.dumps(params | {"rank": rank}, separators=(",", ":"))
+    return case.params_json

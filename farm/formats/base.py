@@ -1,0 +1,122 @@
+"""What a format provides: it reads cases, builds stored ones again, and runs them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from farm.cases.model import Case, Locate, Source
+from farm.files.table import WORKBOOK_SUFFIXES, NoHeader, Table, read_table
+from farm.outcome import Outcome
+from farm.registry import Registry
+from farm.settings import FormatOptions, Settings
+
+if TYPE_CHECKING:
+    from farm.execution.context import Context
+    from farm.execution.workload import Workload
+
+C = TypeVar("C", bound=Case)
+
+Review = Callable[[Case, Outcome], Outcome]
+"""Runs on the driver, and may change an outcome before it is stored."""
+
+
+@dataclass
+class Corpus:
+    cases: list[Case] = field(default_factory=list)
+    baseline_files: list[Path] = field(default_factory=list)
+    """Files of recorded times, which hold no cases."""
+    notes: list[str] = field(default_factory=list)
+    """Says which files in a folder were not read, and why."""
+
+
+@dataclass
+class CasePath:
+    """A file or a folder that is offered to the formats."""
+
+    path: Path
+    source: Source
+
+    @cached_property
+    def table(self) -> Table | NoHeader:
+        """The file as a table. It is read once, however many formats look at its header."""
+        formats = [each for each in FORMATS.values() if isinstance(each, TableFormat)]
+        expected = " or ".join(each.header for each in formats)
+        try:
+            return read_table(
+                self.path, lambda keys: any(each.is_header(keys) for each in formats), expected
+            )
+        except NoHeader as error:
+            return error
+
+
+class Format(ABC, Generic[C]):
+    """Register an instance in FORMATS under the `format` of its cases."""
+
+    options: ClassVar[type[FormatOptions]] = FormatOptions
+    """The settings that it adds to a job."""
+
+    def claims(self, path: Path) -> bool:
+        """Whether a file or folder may be of this format. A claimed folder is not searched."""
+        return False
+
+    def read(self, offered: CasePath, settings: Settings) -> Corpus | None:
+        """Reads a path that it claims. Returns None if the contents are of another kind."""
+        return None
+
+    def cases_of_job(self, settings: Settings, folder: Path) -> Iterable[Case]:
+        """Returns the cases that its options describe. `folder` is the job's."""
+        return ()
+
+    @abstractmethod
+    def restore(
+        self, definition: Mapping[str, Any], source: Source, line: int, locate: Locate
+    ) -> Case:
+        """Builds a case again from what `Case.definition` returned."""
+
+    def review(self, corpus: Corpus, settings: Settings) -> Review | None:
+        return None
+
+    def open(self, context: Context) -> None:
+        """Prepares a new executor. Raises FarmError for an option that cannot be met."""
+        return
+
+    def workload(self, case: C, context: Context) -> Workload:
+        raise NotImplementedError
+
+    def run(self, case: C, context: Context) -> Outcome:
+        """Override this for a case that needs more than a trial, such as a build."""
+        from farm.execution.trial import Trial
+
+        return Trial(self.workload(case, context)).run()
+
+
+class TableFormat(Format[C]):
+    """A format whose files are delimited text or workbooks, and are known by their header."""
+
+    header: ClassVar[str]
+    """Describes the header, for the message about a file that has none."""
+
+    @abstractmethod
+    def is_header(self, keys: set[str]) -> bool: ...
+
+    @abstractmethod
+    def read_table(self, table: Table, source: Source, settings: Settings) -> Corpus: ...
+
+    def claims(self, path: Path) -> bool:
+        # ATB's and TTK's runners leave their results beside the cases.
+        is_table = path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES)
+        return is_table and not path.stem.endswith("_result") and not path.is_dir()
+
+    def read(self, offered: CasePath, settings: Settings) -> Corpus | None:
+        table = offered.table
+        if isinstance(table, Table) and self.is_header(set(table.keys)):
+            return self.read_table(table, offered.source, settings)
+        return None
+
+
+FORMATS: Registry[Format[Any]] = Registry("format", "farm.formats", packages_only=True)

@@ -1,0 +1,39 @@
+"""Running a case of any format in this process."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from farm.cases.model import Case
+from farm.devices.base import DEVICES, Device
+from farm.execution.blame import outcome_of_exception
+from farm.execution.context import Context
+from farm.execution.opening import new_context
+from farm.formats.base import FORMATS
+from farm.outcome import Outcome
+from farm.settings import Settings
+from farm.socs import Soc
+
+
+def open_context(kind: str, settings: Settings, soc: Soc, plugins: Sequence[Path] = ()) -> Context:
+    return configure(DEVICES[kind](), settings, soc, plugins)
+
+
+def configure(device: Device, settings: Settings, soc: Soc, plugins: Sequence[Path]) -> Context:
+    """Makes this process ready for cases. Raises FarmError for a setting that cannot be met."""
+    context = new_context(device, settings, soc, plugins)
+    for each in FORMATS.values():
+        each.open(context)
+    return context
+
+
+def run_case(case: Case, context: Context) -> Outcome:
+    """Whatever the case raises becomes its outcome."""
+    start = time.perf_counter()
+    try:
+        outcome = FORMATS[case.format].run(case, context)
+    except (Exception, SystemExit) as error:
+        outcome = outcome_of_exception(error, case, context.device)
+    poisoned = outcome.poisoned or context.device.spent
+    return replace(outcome, duration_s=time.perf_counter() - start, poisoned=poisoned)

@@ -1,0 +1,220 @@
+"""Where a TTK row's inputs and expected outputs come from."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farm.errors import BadCell, FarmError, TooLarge, Unsupported, describe
+from farm.execution.context import Context
+from farm.execution.workload import Goldens
+from farm.formats.ttk import inputs, specs
+from farm.formats.ttk.apis import resolve
+from farm.formats.ttk.arguments import Arguments, flattened
+from farm.formats.ttk.binding import Binding, Tensors, bind
+from farm.formats.ttk.case import Operand, TtkCase
+from farm.formats.ttk.values import torch_dtype
+from farm.providers import plugins
+from farm.tensors import draws
+from farm.tensors.dtypes import same_bits
+
+
+@dataclass(frozen=True, kw_only=True)
+class TtkGoldens(Goldens):
+    dtypes: list[torch.dtype] | None = None
+    """Only the API itself can tell what its outputs' dtypes should be."""
+    untouched: frozenset[int] = frozenset()
+    """The slots that it is known to leave alone."""
+
+
+class TtkData:
+    def __init__(self, case: TtkCase, binding: Binding, context: Context) -> None:
+        self.case = case
+        self.binding = binding
+        self.context = context
+        self.settings = context.settings
+        self.spec = specs.find(case.op, context.plugins)
+        self.untouched: frozenset[int] = frozenset()
+        """The slots that the reference has left alone, once it has run."""
+        self._stream = draws.Draws(self.settings.seed, case.case_id)
+
+    @cached_property
+    def buffers(self) -> Tensors:
+        """On the host, by slot. No provider is ever handed these very tensors."""
+        buffers = [
+            [self._buffer(each, index, place) for place, each in enumerate(slot.operands)]
+            for index, slot in enumerate(self.case.slots)
+        ]
+        views = Arguments(
+            self.case, self.binding, buffers, lambda buffer, _: buffer.detach()
+        ).tensors
+        with torch.no_grad():
+            for index, value in self.binding.contents.items():
+                present = [tensor for tensor in views[index] if tensor is not None]
+                inputs.assign(present, value, is_list=self.case.slots[index].is_list)
+            if customize := self.spec.get("customize_inputs"):
+                self.seed()
+                self._hook(customize, views)
+        return buffers
+
+    def seed(self) -> None:
+        """For operators and hooks that draw from the global generators."""
+        seed = int(self._stream.fork("global").rng.randint(1 << 31))
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+
+    def expected(self, *, promote: bool) -> TtkGoldens:
+        """By `golden_api`, else by a plugin, else by the same API on the CPU."""
+        golden, allowed = self.spec.get("golden"), self.settings.allow_packages
+        if name := self.case.golden_api:
+            expected = self._of_other_api(name, allowed, promote)
+        elif isinstance(golden, str):
+            expected = self._of_other_api(golden, (*allowed, golden.partition(".")[0]), promote)
+        elif golden:
+            returned = self._hook(golden, self._call(self.binding, promote).tensors)
+            expected = TtkGoldens(flattened(returned), _named("spec", promote))
+        elif function := plugins.REFERENCES.get(self.case.op):
+            kernel = plugins.as_kernel(function, self.case.attributes)
+            tensors = self._call(self.binding, promote).of_kernel(kernel)()
+            expected = TtkGoldens(tensors, _named(f"plugin {plugins.version(function)}", promote))
+        else:
+            expected = self._of_same_api(promote)
+        if not expected.tensors:
+            raise FarmError(f"the reference ({expected.source}) gave no tensor")
+        self.untouched = expected.untouched
+        source = f"draws v{draws.VERSION}, ttk inputs v{inputs.VERSION}, {expected.source}"
+        if golden or self.spec.get("customize_inputs"):
+            source += f", spec {self.spec.version}"
+        return replace(
+            expected, tensors=[t.detach().to_dense() for t in expected.tensors], source=source
+        )
+
+    def acceptable(self, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> list[torch.dtype]:
+        """The outputs' due dtypes, where another API's result, of any width, is the reference.
+
+        An output earns no looser tolerance by being narrower than the row's own floats.
+        """
+        stated = {torch_dtype(each.dtype) for each in self.case.operands}
+        stated |= {each for each in self.binding.given.values() if isinstance(each, torch.dtype)}
+        halves = (
+            {torch.float16, torch.bfloat16} if any(d.is_floating_point for d in stated) else set()
+        )
+
+        def due(got: torch.dtype, wide: torch.dtype) -> torch.dtype:
+            alike = (got.is_floating_point, got.is_complex) == (
+                wide.is_floating_point,
+                wide.is_complex,
+            )
+            return got if alike and got not in halves - stated else wide
+
+        pairs = [due(got.dtype, wide.dtype) for got, wide in zip(actual, expected, strict=False)]
+        return pairs + [tensor.dtype for tensor in expected[len(pairs) :]]
+
+    def _buffer(self, operand: Operand | None, slot: int, place: int) -> Tensor | None:
+        if operand is None:
+            return None
+        if slot in self.binding.results and self.binding.overload.outs:
+            return torch.ones(operand.storage).to(torch_dtype(operand.dtype))
+        return inputs.generate(operand, self._stream.fork(slot, place), self.settings.input_dist)
+
+    def _hook(self, hook: Any, tensors: Tensors) -> Any:
+        return specs.call(
+            hook,
+            self.binding,
+            tensors,
+            self.case,
+            golden_mode=self.settings.golden_mode,
+            short_soc_version=self.context.soc.value,
+        )
+
+    def _of_other_api(self, name: str, allowed: tuple[str, ...], promote: bool) -> TtkGoldens:
+        api = replace(resolve(name, "cpu", allowed), backward=self.binding.api.backward)
+        return replace(
+            self._on_cpu(bind(api, self.case, with_outs=False), promote),
+            dtypes=None,
+            untouched=frozenset(),
+        )
+
+    def _of_same_api(self, promote: bool) -> TtkGoldens:
+        try:
+            resolve(self.case.op, "cpu", self.settings.allow_packages)
+            return self._on_cpu(self.binding, promote)
+        except Unsupported as error:
+            raise Unsupported(
+                f"no reference: {error}; golden_api or a spec can give one"
+            ) from error
+
+    def _on_cpu(self, binding: Binding, promote: bool) -> TtkGoldens:
+        """The CPU lacks some narrow dtypes, and some APIs take nothing wider."""
+        try:
+            plain = self._evaluated(binding, promote=False)
+        except (BadCell, Unsupported) as error:
+            if isinstance(error, BadCell) and self.context.device.kind == "cpu":
+                raise
+            return replace(self._evaluated(binding, promote=True), dtypes=None)
+        if promote:
+            with suppress(BadCell, Unsupported):
+                wide = self._evaluated(binding, promote=True)
+                if [t.shape for t in wide.tensors] == [t.shape for t in plain.tensors]:
+                    return replace(plain, tensors=wide.tensors, source=wide.source)
+        return plain
+
+    def _evaluated(self, binding: Binding, *, promote: bool) -> TtkGoldens:
+        call, name = self._call(binding, promote), binding.api.name
+        try:
+            tensors = call.of_api(binding.api.function, "cpu")()
+        except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
+            raise _refusal(name, error) from error
+        untouched = frozenset(
+            slot
+            for slot, (before, after) in enumerate(zip(self.buffers, call.buffers, strict=True))
+            if slot not in (*binding.results, *binding.written, *self.case.inplace_slots)
+            and all(map(_same, before, after))
+        )
+        return TtkGoldens(
+            tensors,
+            _named(f"{name} on the CPU", promote),
+            dtypes=[tensor.dtype for tensor in tensors],
+            untouched=untouched,
+        )
+
+    def _call(self, binding: Binding, promote: bool) -> Arguments:
+        dtypes = [each.dtype for slot in self.buffers for each in slot if each is not None]
+
+        def place(buffer: Tensor, operand: Operand) -> Tensor:
+            return buffer.to(
+                _promoted(buffer.dtype, dtypes) if promote else buffer.dtype, copy=True
+            )
+
+        self.seed()
+        return Arguments(self.case, binding, self.buffers, place)
+
+
+def _promoted(dtype: torch.dtype, among: Sequence[torch.dtype]) -> torch.dtype:
+    """One step up from the row's widest float, since most APIs want their floats alike."""
+    double = any(
+        d in (torch.float32, torch.float64, torch.complex64, torch.complex128) for d in among
+    )
+    wide = torch.float64 if double else torch.float32
+    return wide.to_complex() if dtype.is_complex else wide if dtype.is_floating_point else dtype
+
+
+def _named(source: str, promoted: bool) -> str:
+    return f"{source}, promoted" if promoted else source
+
+
+def _same(before: Tensor | None, after: Tensor | None) -> bool:
+    return before is None or after is None or same_bits(before, after)
+
+
+def _refusal(api_name: str, error: Exception) -> Unsupported | TooLarge | FarmError:
+    if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
+        return Unsupported(f"the CPU cannot run {api_name} like this: {describe(error)}")
+    if "can't allocate memory" in str(error):
+        return TooLarge(f"too large: the outputs of {api_name} do not fit in memory")
+    return BadCell("api_name", f"{api_name} refuses the row's arguments: {describe(error)}")

@@ -1,0 +1,87 @@
+"""One e2e row, as the trial takes it."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from farm.devices.npu import Npu
+from farm.errors import Unsupported
+from farm.execution import memory
+from farm.execution.context import Context
+from farm.execution.workload import Call, Criteria, Goldens, Workload
+from farm.formats.ttk import npu_modes, tolerances
+from farm.formats.ttk.apis import resolve
+from farm.formats.ttk.binding import bind
+from farm.formats.ttk.call import TtkCall
+from farm.formats.ttk.case import TtkCase
+from farm.formats.ttk.data import TtkData, TtkGoldens
+from farm.formats.ttk.inputs import viewed
+from farm.formats.ttk.values import torch_dtype
+from farm.precision.rule import Rule
+
+_EAGER = ("torch", "torch-npu")
+
+
+class TtkWorkload(Workload):
+    case: TtkCase
+
+    def __init__(self, case: TtkCase, context: Context) -> None:
+        super().__init__(case, context)
+        settings, device = context.settings, context.device
+        binding = bind(resolve(case.op, device.kind, settings.allow_packages), case)
+        self._data = TtkData(case, binding, context)
+        spec = self._data.spec
+        if case.files:
+            raise Unsupported("an e2e row takes no manual binaries")
+        if hooks := spec.unused_hooks:
+            raise Unsupported(f"the farm does not call a spec's {', '.join(hooks)}")
+        self._check_fits()
+        if isinstance(device, Npu):
+            npu_modes.apply(case, device)
+        others_may_use_them = spec.members or case.golden_api or settings.provider not in _EAGER
+        if binding.withheld and not others_may_use_them:
+            withheld = ", ".join(binding.withheld)
+            self.notes.append(f"{case.op} has no parameter {withheld}: not passed")
+
+    @cached_property
+    def inputs(self) -> Sequence[Tensor]:
+        buffers = [buffer for slot in self._data.buffers for buffer in slot if buffer is not None]
+        return list(map(viewed, buffers, self.case.operands))
+
+    def call(self, provider: str) -> Call:
+        return TtkCall(provider, self._data)
+
+    def goldens(self) -> Goldens | None:
+        case = self.case
+        if case.golden_api == "disable" or self._data.binding.api.leaves_values_undefined:
+            return None
+        # As in TTK, `mixed` promotes only where the row declares its outputs.
+        outputs = [each for slot in case.output_slots for each in case.slots[slot].operands if each]
+        methods = {
+            self._rule(0, torch_dtype(each.dtype)).method for each in outputs or case.operands
+        }
+        implied = "cross_check" in methods or (bool(outputs) and "mixed" in methods)
+        asked = self.context.settings.golden_mode == "Promote"
+        return self._data.expected(promote=asked or implied)
+
+    def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
+        assert isinstance(goldens, TtkGoldens)
+        dtypes = goldens.dtypes or self._data.acceptable(outputs, goldens.tensors)
+        rules = [self._rule(index, dtype) for index, dtype in enumerate(dtypes)]
+        return Criteria(goldens.tensors, rules, dtypes)
+
+    def _rule(self, output: int, dtype: torch.dtype) -> Rule:
+        return tolerances.rule(self.case, output, dtype, self._data.spec, self.context.settings)
+
+    def _check_fits(self) -> None:
+        counts = [max(each.elements, math.prod(each.shape)) for each in self.case.operands]
+        sizes = [torch_dtype(each.dtype).itemsize for each in self.case.operands]
+        memory.check_fits(
+            self.context.device,
+            elements=sum(counts),
+            nbytes=sum(count * size for count, size in zip(counts, sizes, strict=True)),
+            working_bytes=32 * max(counts, default=0),  # Values are drawn in float64.
+        )

@@ -1,0 +1,1 @@
+"""Child processes that are supervised, and that never outlive their owner."""

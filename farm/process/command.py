@@ -1,0 +1,100 @@
+"""Running a command so that it leaves nothing behind, and neither hangs nor floods its caller."""
+
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from farm.errors import describe_exit
+
+_KEPT_BYTES = 32 << 10
+"""Of the start of the output, and again of its end."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int | None
+    """Negative for a signal. None if time ran out."""
+    log: str
+    """The command, then its output and errors together."""
+    timeout: float
+    output: str = ""
+    """The whole standard output, if it was captured. The log then holds only the errors."""
+
+    @property
+    def ending(self) -> str:
+        if self.code is None:
+            return f"was stopped after {self.timeout:g} s"
+        return describe_exit(self.code)
+
+    @property
+    def last_line(self) -> str:
+        """The last line that the command printed, or else how it ended."""
+        lines = self.log.strip().splitlines()[1:] or self.output.strip().splitlines()
+        return lines[-1][:300] if lines else f"it {self.ending}"
+
+
+def run_command(
+    command: Sequence[str | Path],
+    cwd: Path | None,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    *,
+    capture: bool = False,
+) -> Finished:
+    """Runs the command in its own session, so that a timeout also ends all of its children."""
+    shown = " ".join(shlex.join(map(str, command)).splitlines())
+    kept = bytearray(f"$ {shown}\n".encode(errors="replace"))
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=output if capture else subprocess.PIPE,
+            stderr=subprocess.PIPE if capture else subprocess.STDOUT,
+            start_new_session=True,
+        )
+        pipe = process.stdout or process.stderr
+        reader = threading.Thread(target=_keep_both_ends, args=(pipe, kept), daemon=True)
+        reader.start()
+        code = None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                code = process.wait(timeout)
+        finally:
+            _kill_family(process)
+        reader.join(timeout=2)  # A daemon that the command started may hold the pipe open.
+        output.seek(0)
+        captured = output.read().decode(errors="replace")
+    return Finished(code, kept.decode(errors="replace"), timeout, captured)
+
+
+def _keep_both_ends(pipe: IO[bytes], kept: bytearray) -> None:
+    with pipe:
+        while block := pipe.read(_KEPT_BYTES):
+            kept += block
+            if len(kept) > 2 * _KEPT_BYTES:
+                kept[_KEPT_BYTES:-_KEPT_BYTES] = b"\n[...]\n"
+
+
+def _kill_family(process: "subprocess.Popen[bytes]") -> None:
+    """Its group, and those of its descendants that have left the group."""
+    running = process.returncode is None
+    descendants = psutil.Process(process.pid).children(recursive=True) if running else []
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for descendant in descendants:
+        with suppress(psutil.Error):
+            descendant.kill()
+    process.wait()

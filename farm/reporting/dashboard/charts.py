@@ -1,0 +1,69 @@
+"""The data behind the page's charts."""
+
+from collections import Counter, defaultdict
+from itertools import compress
+from typing import Any
+
+from farm.analysis.changes import ChangeState
+from farm.analysis.trend import SuitePoint, flattened
+from farm.measures import MEASURES
+from farm.reporting.dashboard.past import Past
+from farm.reporting.dashboard.rendering import packed, packed_json
+from farm.reporting.wording import moment, place
+
+
+def measures() -> list[dict[str, Any]]:
+    """Describes the measures to the page."""
+    return [
+        {"name": m.name, "unit": m.unit, "trend": m.summary_column, "is_error": m.is_error}
+        for m in MEASURES.values()
+    ]
+
+
+def sweeps(past: Past) -> list[dict[str, str]]:
+    """Points name their sweep by its place in this."""
+    return [
+        {
+            "run_id": run.run_id,
+            "started_at": f"{run.started_at:%Y-%m-%d %H:%M:%S}",
+            "title": ", ".join(filter(None, [moment(run.started_at), run.labels.get("commit")])),
+        }
+        for run in past.runs
+    ]
+
+
+def pack(past: Past) -> dict[str, str]:
+    return {
+        "trends": packed_json(_trends(past)),
+        "point-runs": packed(past.point_runs.tobytes()),
+        "point-values": packed(past.point_values.tobytes()),
+    }
+
+
+def _trends(past: Past) -> list[dict[str, Any]]:
+    """A line's point is its sweep, its value, and how many cases got worse and better there."""
+    units = {"pass_rate": None} | {m.summary_column: m.unit for m in MEASURES.values()}
+    places = {run.run_id: index for index, run in enumerate(past.runs)}
+    moves = Counter(
+        (op, c.unit, c.run_id, c.soc, c.target_soc, c.provider, c.state is ChangeState.IMPROVEMENT)
+        for c in past.track_changes.changes
+        if c.state is not ChangeState.FLAKY
+        for op in (None, c.op)
+    )
+    setups = {(place(point), point.provider) for _, points in past.trends for point in points}
+    several = [len(set(words)) > 1 for words in zip(*setups, strict=True)]
+
+    def lines(op: str | None, points: list[SuitePoint], measure: str) -> dict[str, list[Any]]:
+        found = defaultdict(list)
+        for point in points:
+            if (value := flattened(point)[measure]) is not None:
+                name = ", ".join(compress((place(point), point.provider), several)) or place(point)
+                at = op, units[measure], point.run_id, point.soc, point.target_soc, point.provider
+                counts = moves[(*at, False)], moves[(*at, True)]
+                found[name].append((places[point.run_id], float(f"{value:.6g}"), *counts))
+        return found
+
+    return [
+        {"op": op, **{measure: list(lines(op, points, measure).items()) for measure in units}}
+        for op, points in past.trends
+    ]

@@ -1,0 +1,101 @@
+"""JUnit XML, for a CI server: a suite for each operator and SoC, a test for each result."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from farm.analysis.report import Report, RowVerdict
+from farm.outcome import BLAMED
+from farm.reporting.results import results
+from farm.reporting.xml_text import xml_text
+from farm.store.schema import Record
+
+_PROPERTIES = ("case_id", "error_ratio", "latency_us", "speedup", "cycles", "flaky")
+
+
+def write(report: Report, path: Path) -> None:
+    run = report.run
+    root = _add(None, "testsuites", name=f"npu-farm {run.run_id}")
+    suites: dict[str, list[Record]] = defaultdict(list)
+    for record in results(report, "log"):
+        suites[_suite_name(record)].append(record)
+    for name, records in suites.items():
+        suite = _add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
+        for title, record in zip(_titles(records), records, strict=True):
+            verdict = report.row_verdict(record["status"], record["known_failure"])
+            _add_test(suite, title, record, verdict)
+    if problems := "; ".join(report.problems_of_the_sweep):
+        # A CI server that saw only the rows would show green.
+        suite = _add(root, "testsuite", name="farm")
+        _add(_add(suite, "testcase", classname="farm", name="sweep"), "error", message=problems)
+    for element in (root, *root):
+        _add_totals(element)
+    indent(root)
+    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _suite_name(record: Record) -> str:
+    soc, target = record["soc"], record["target_soc"]
+    where = soc if target in (soc, None) else f"{soc}-for-{target}"
+    return f"{where}.{record['op'] or 'unknown'}"
+
+
+def _titles(records: list[Record]) -> list[str]:
+    """CI servers merge tests of one name, which could hide a failure, so repeats are numbered."""
+    titles: dict[str, None] = {}
+    seen: Counter[str] = Counter()
+    for record in records:
+        title = name = record["case_name"] or record["row_id"]
+        while title in titles:
+            seen[name] += 1
+            title = f"{name} [{seen[name] + 1}]"
+        titles[title] = None
+    return list(titles)
+
+
+def _add_test(suite: Element, title: str, record: Record, verdict: RowVerdict) -> None:
+    test = _add(
+        suite,
+        "testcase",
+        classname=suite.get("name"),
+        name=title,
+        time=f"{record['duration_s'] or 0:.6f}",
+        file=record["source_file"],
+        line=record["source_line"],
+    )
+    properties = _add(test, "properties")
+    for name in _PROPERTIES:
+        if record[name] is not None:
+            _add(properties, "property", name=name, value=record[name])
+    status = record["status"]
+    if verdict is RowVerdict.PASSED:
+        return
+    message = f"{status}: {record['reason']}" if record["reason"] else status
+    if verdict is RowVerdict.KNOWN_FAILURE:
+        _add(test, "skipped", message=f"known failure ({record['known_failure']}); {message}")
+    elif verdict is RowVerdict.NOT_RUN:
+        _add(test, "skipped", message=message)
+    else:
+        problem = _add(
+            test, "failure" if status in BLAMED else "error", message=message, type=status
+        )
+        problem.text = xml_text(f"{message}\nfarm explain {record['case_id']}")
+    if record["log"]:
+        _add(test, "system-out").text = xml_text(record["log"])
+
+
+def _add_totals(element: Element) -> None:
+    counts = Counter(child.tag for child in element.iter())
+    seconds = sum(float(test.get("time", 0)) for test in element.iter("testcase"))
+    element.attrib.update(
+        tests=str(counts["testcase"]),
+        failures=str(counts["failure"]),
+        errors=str(counts["error"]),
+        skipped=str(counts["skipped"]),
+        time=f"{seconds:.3f}",
+    )
+
+
+def _add(parent: Element | None, tag: str, **attributes: object) -> Element:
+    texts = {key: xml_text(str(value)) for key, value in attributes.items() if value is not None}
+    return Element(tag, texts) if parent is None else SubElement(parent, tag, texts)

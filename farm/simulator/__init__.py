@@ -1,1 +1,0 @@
-"""PTO-ISA tests as jobs, and the logs of CANN's cycle-accurate (CA) model."""
