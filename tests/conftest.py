@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from farm.store.layout import Store
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("FARM_RESULTS", None)
 
@@ -25,3 +27,8 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("third-party sample data is absent; FARM_TEST_DATA names its folder")
     return folder
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "results")

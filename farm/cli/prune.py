@@ -1,6 +1,5 @@
 """`farm prune`."""
 
-from collections import defaultdict
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING
 
@@ -76,17 +75,16 @@ def prune(
 
 def _old(store: "Store", track: str | None, days: int, keep: int, dumps_only: bool) -> list["Run"]:
     from farm.analysis.retention import old_runs, witnesses
-    from farm.store.reading import runs_of
+    from farm.store.runs import histories
 
     before = datetime.now(timezone.utc) - timedelta(days=days)
     going = []
-    tracks = defaultdict(list)
-    for run in runs_of(store, track) if track else store.runs() or [store.find()]:
-        tracks[run.track].append(run)
-    for name, runs in sorted(tracks.items()):
+    chosen = [run for run in store.runs() if track in (None, run.track)]
+    chosen = chosen or [store.find("latest", track or "default")]
+    for name, runs in sorted(histories(chosen).items()):
         old = old_runs(runs, before, keep)
         needed = {run.run_id for run in witnesses(store, runs)} if old and not dumps_only else ()
         if spared := sum(run.run_id in needed for run in old):
             click.echo(f"{spared:,} old runs of track {name} stay for an open regression", err=True)
         going += [run for run in old if run.run_id not in needed]
-    return going
+    return going + old_runs([run for run in chosen if run.experiment], before, keep)

@@ -77,6 +77,7 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option(
     "--label", "labels", multiple=True, callback=pairs, metavar="K=V", help="As commit=1f3a."
 )
+@click.option("--no-history", is_flag=True, help="Store it, but move no baseline, alert or metric.")
 @click.option("--strict", is_flag=True, help="Fail on skipped and unsupported rows too.")
 @click.option("--deadline", metavar="WHEN", help="Stop cleanly at 06:30, or after 90m.")
 @click.option("--resume", metavar="RUN", help="Run the rows that RUN has no result for.")
@@ -157,6 +158,8 @@ def _flags(options: dict[str, Any]) -> dict[str, Any]:
         for name in ("format", "on_fail")
         if f"dump_{name}" in fields
     }
+    if fields.pop("no_history", False):
+        fields["history"] = False
     if roles := fields.get("dump"):
         dump["roles"] = _DUMP_ROLES if "full" in roles else roles
     return fields | {"dump": dump}

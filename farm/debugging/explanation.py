@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from farm.analysis.track_changes import up_to
 from farm.debugging.lookup import Stored
 from farm.outcome import Accuracy, Outcome, Status
 from farm.store.layout import Store
@@ -48,7 +49,7 @@ def of_outcome(outcome: Outcome) -> dict[str, Any]:
 
 def _history(store: Store, stored: Stored) -> list[Record]:
     """The case's series in the runs up to this one, oldest first."""
-    runs = [run for run in store.runs(stored.run.track) if run.started_at <= stored.run.started_at]
+    runs = up_to(store, stored.run)
 
     def worst(run: Run) -> Record | None:
         results = read_results(store, run, [*_SERIES, *_POINT])

@@ -61,6 +61,8 @@ class Job(Settings, Environment):
     # Under which name
     track: str = Field(default=DEFAULT_TRACK, min_length=1)
     labels: Annotated[dict[str, str], RESUMABLE] = {}
+    history: bool = True
+    """False makes the run an experiment."""
 
     def settings(self) -> Settings:
         """Returns the part that executors need, with the options of the formats."""

@@ -19,7 +19,7 @@ from farm.monitoring.gauges import GAUGES, Readings
 from farm.outcome import BLAMED, TESTED, Status
 from farm.store.devices import withdrawn
 from farm.store.layout import Store
-from farm.store.runs import Run, State
+from farm.store.runs import Run, State, histories
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +43,9 @@ def read_metrics(
     recorded = store.count_records()
     runs = store.runs()
     readings.add("farm_damaged_files", max(0, recorded - len(runs)))
-    tracks = defaultdict(list)
-    for run in runs:
-        tracks[run.track].append(run)
     socs: set[str] = set()
     damaged: set[str] = set()
-    for track, its_runs in tracks.items():
+    for track, its_runs in histories(runs).items():
         latest = read_latest(store, its_runs, _COLUMNS)
         track_changes = changes_of(store, its_runs)
         _add_cases(readings, track, latest.results)

@@ -20,7 +20,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from farm.errors import FarmError
-from farm.store.runs import DEFAULT_TRACK, FORMAT_VERSION, Run, State
+from farm.store.runs import DEFAULT_TRACK, FORMAT_VERSION, Run, State, histories
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,12 @@ class Store:
         return _files(self.root), frozenset(map(_run_stamp, folders))
 
     def runs(self, track: str | None = None) -> list[Run]:
-        """Oldest first; of every track unless one is named. A damaged run is named and left out."""
+        """Returns every run, oldest first, or else the history of `track`, without experiments.
+
+        A damaged run is named and left out.
+        """
+        if track is not None:
+            return self.tracks().get(track, [])
         runs = []
         for record in self.root.glob("runs/*/run.json"):
             try:
@@ -115,7 +120,11 @@ class Store:
             except (OSError, ValueError) as error:
                 log.warning("%s: %s; its run is left out", record, error)
         runs.sort(key=lambda run: (run.started_at, run.run_id))
-        return [run for run in runs if track in (None, run.track)]
+        return runs
+
+    def tracks(self) -> dict[str, list[Run]]:
+        """Returns the history of each track."""
+        return histories(self.runs())
 
     def find(self, name: str = "latest", track: str = DEFAULT_TRACK) -> Run:
         """A run by its id, or as the `latest` or `previous` of a track."""
@@ -123,17 +132,22 @@ class Store:
         if not runs:
             raise FarmError(f"{self.root} holds no runs; fill it with `farm run` or `farm import`")
         if back := {"latest": 1, "previous": 2}.get(name):
-            on_track = [run for run in runs if run.track == track]
-            if len(on_track) < back:
-                tracks = ", ".join(sorted({run.track for run in runs}))
-                raise FarmError(
-                    f"track {track!r} has no {name} run; the store's tracks are {tracks}"
-                )
-            return on_track[-back]
+            return _from_the_end(runs, track, name, back)
         for run in runs:
             if run.run_id == name:
                 return run
         raise FarmError(f"{self.root} has no run {name!r}; the latest is {runs[-1].run_id}")
+
+
+def _from_the_end(runs: list[Run], track: str, name: str, back: int) -> Run:
+    on_track = [run for run in runs if run.track == track]
+    if on_track and on_track[-1].experiment:
+        log.info("Run %s is an experiment, so only its id names it.", on_track[-1].run_id)
+    on_track = [run for run in on_track if not run.experiment]
+    if len(on_track) < back:
+        tracks = ", ".join(sorted({run.track for run in runs}))
+        raise FarmError(f"track {track!r} has no {name} run; the store's tracks are {tracks}")
+    return on_track[-back]
 
 
 def _run_stamp(folder: RunFolder) -> Hashable:

@@ -1,6 +1,7 @@
 """What is recorded of a run as a whole."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -29,6 +30,8 @@ class Run(BaseModel):
     stopped_by: str | None = None
     """Why it is incomplete."""
     imported: bool = False
+    experiment: bool = False
+    """It is in no track's history, so it moves no baseline, alert or metric."""
     command: str = ""
     provider: str = "torch"
     device: str | None = None
@@ -56,6 +59,15 @@ class Run(BaseModel):
         return self.imported or any(
             v not in (None, []) for v in self.job.get("select", {}).values()
         )
+
+
+def histories(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    """Groups runs, which are oldest first, by their track. Experiments are left out."""
+    tracks: dict[str, list[Run]] = {}
+    for run in runs:
+        if not run.experiment:
+            tracks.setdefault(run.track, []).append(run)
+    return tracks
 
 
 def new_run_id(started_at: datetime) -> str:

@@ -43,6 +43,7 @@ _RUNS = pa.schema(
         "state": _TEXT,
         "stopped_by": _TEXT,
         "imported": pa.bool_(),
+        "experiment": pa.bool_(),
         "command": _TEXT,
         "provider": _TEXT,
         "device": _TEXT,

@@ -66,6 +66,7 @@ def _new_run(job: Job, cases: Iterable[Case], plugins: Iterable[CaseFile]) -> Ru
         run_id=new_run_id(now),
         track=job.track,
         started_at=now,
+        experiment=not job.history,
         command=shlex.join(["farm", *sys.argv[1:]]).encode(errors="replace").decode(),
         provider=job.provider,
         seed=job.seed,

@@ -31,14 +31,15 @@ def of_track(
     store: Store, track: str | None, past: Callable[[Store, Sequence[Run]], Past]
 ) -> bytes:
     """With no track named, a main one, or else the one that ran last."""
-    runs = store.runs()
-    if not runs:
+    histories = store.tracks()
+    if not histories:
         return render("empty.html")
-    tracks = sorted({run.track for run in runs})
-    track = track or next((name for name in _MAIN_TRACKS if name in tracks), runs[-1].track)
+    tracks = sorted(histories)
+    last = max(tracks, key=lambda name: histories[name][-1].started_at)
+    track = track or next((name for name in _MAIN_TRACKS if name in tracks), last)
     if track not in tracks:
         raise UnknownTrack(f"There is no track {track!r}. The tracks are {', '.join(tracks)}.")
-    runs = [run for run in runs if run.track == track]
+    runs = histories[track]
     return _page(store, runs, past(store, runs), tracks)
 
 
