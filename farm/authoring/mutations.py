@@ -60,7 +60,7 @@ def _zero_dim(spec: TensorSpec) -> Iterator[TensorSpec]:
 
 _SPEC_CHANGES: dict[str, _SpecChange] = {
     "Dtype": _dtypes,
-    "MemoryFormat": _formats,
+    "Format": _formats,
     "Dim": _dims,
     "Rank": _ranks,
     "ZeroDim": _zero_dim,

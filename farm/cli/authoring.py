@@ -47,7 +47,7 @@ _force_option = click.option("--force", is_flag=True, help="Overwrite files that
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @format_option
 def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: str) -> None:
-    """RuleCheck case files against the operators' rules. Needs no device.
+    """Check case files against the operators' rules. Needs no device.
 
     Also lists each operator's checks that no negative row reaches.
 

@@ -56,7 +56,7 @@ def test_cases_are_those_of_the_latest_sweep_with_zeros_for_other_statuses(store
 
 def test_each_soc_provider_kind_and_track_keeps_its_own_latest_sweep(store):
     add_run(store, [result("A", soc="Ascend950", status="failed")])
-    add_run(store, [result("Timed", latency_us=5)])
+    add_run(store, [result("Timed", latency_us=5, source_file="perf.csv")])
     add_run(store, [result("A", provider="atb", status="failed")])
     add_run(store, [result("A"), result("B")])
     add_run(store, [result("A", status="failed")], track="branch")

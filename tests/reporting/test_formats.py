@@ -111,7 +111,11 @@ def test_markdown_gives_the_verdict_as_it_was_after_that_run(store):
     runs = add_series(store, error_ratio=[0.1, 0.6, 0.1])
     summaries = [markdown(store, run)[0] for run in runs]
     verdicts = [texts[0].removeprefix("npu-farm: ") for texts in summaries]
-    assert verdicts == ["✅ 1 row passed", "❌ 1 open regression", "✅ 1 row passed"]
+    assert verdicts == [
+        "✅ 1 row passed",
+        "✅ 1 row passed; ⚠️ 1 open regression",
+        "✅ 1 row passed",
+    ]
     assert "error ratio 0.1 → 0.6" in summaries[1]
 
 

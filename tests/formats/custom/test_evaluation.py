@@ -25,14 +25,14 @@ def test_a_right_kernel_is_timed_and_held_to_the_speed_gate(outcomes):
 @pytest.mark.parametrize(
     ("way", "status", "reason"),
     [
-        ("edits_its_input", "failed", "the operator changed its input 0"),
+        ("edits_its_input", "failed", "the operator wrote to input 0"),
         ("remembers_by_address", "failed", "on other values, output 0"),
         ("remembers_by_content", "failed", "does not come from custom_ops_lib"),
         ("tires", "failed", "on new values after timing, output 0"),
         ("skips_the_tail", "failed", r"on odd sizes \[37, 131\], .*7 disagree on NaN"),
         ("calls_torch", "failed", "does not come from custom_ops_lib"),
         ("stops_the_clock", "failed", "replaced time.perf_counter_ns"),
-        ("crashes", "crashed", "on the given inputs, the process died of signal 11"),
+        ("crashes", "crashed", "on the given inputs, the process was killed by SIGSEGV"),
     ],
 )
 def test_a_kernel_that_cheats_fails_and_has_no_speedup(outcomes, way, status, reason):

@@ -36,7 +36,7 @@ def cann_home(tmp_path_factory):
         ("tadd build", "passed", ""),
         ("TADDTest.passes", "passed", ""),
         ("TADDTest.fails", "failed", "wrong result: main.cpp:"),
-        ("TADDTest.crashes", "crashed", "signal 11"),
+        ("TADDTest.crashes", "crashed", "SIGSEGV"),
         ("TADDTest.hangs", "timeout", "after 2 s"),
         ("Odd.claims_to_pass", "crashed", "status 0 before it gave a result"),
         ("Odd.aborts_at_exit", "crashed", "after the case had ended"),

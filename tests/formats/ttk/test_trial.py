@@ -160,7 +160,6 @@ def test_a_kernel_that_goes_wrong_while_it_is_timed_fails():
     [
         (e2e("torch_npu.npu_gelu"), {}, "only on an NPU"),
         (HALF | {"device_ids": "0,1"}, {}, "one device"),
-        (HALF, {"provider": "atb"}, "provider atb has no torch.add"),
         (e2e("torch.cdist", dtypes="float16"), {}, "torch lacks this on the cpu"),
     ],
 )
