@@ -5,7 +5,7 @@ Nothing is remembered between calls: the answer follows from the results and the
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from farm.analysis.detectors import latency
 from farm.analysis.detectors.change_point import ChangePoint
 from farm.analysis.detectors.exact import detect_errors, detect_exact, errors_differ
 from farm.analysis.detectors.status import detect_failures, fold_flapping
-from farm.analysis.history import STATUSES, History, ranks
+from farm.analysis.history import STATUSES, History, Series, ranks
 from farm.analysis.suspects import Suspects, groups
 from farm.analysis.timings import timings_of
 from farm.measures import LATENCY, MEASURES, Measure
@@ -41,6 +41,36 @@ class _Found(NamedTuple):
     rows: Ints
     values: Floats
     """Both are of the whole line."""
+
+
+@dataclass(frozen=True)
+class TrackChanges:
+    changes: list[Change]
+    """Newest first."""
+    damaged: list[Run]
+    """Left out of the search."""
+
+    @property
+    def open(self) -> list[Change]:
+        return [change for change in self.changes if change.is_open]
+
+
+def read_changes(store: Store, runs: Sequence[Run]) -> TrackChanges:
+    return changes_in(store, History(store, searched(store, runs)))
+
+
+def changes_in(store: Store, history: History) -> TrackChanges:
+    return TrackChanges(find_changes(history, acceptances.read(store)), history.damaged)
+
+
+def series_of(change: Change) -> Series:
+    return Series(change.case_id, change.soc, change.target_soc, change.provider)
+
+
+def up_to(store: Store, run: Run) -> list[Run]:
+    """The run's track as it was when the run was its latest."""
+    place = run.started_at, run.run_id
+    return [*(r for r in store.runs(run.track) if (r.started_at, r.run_id) < place), run]
 
 
 def changes_on(store: Store, track: str) -> list[Change]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from farm.analysis.track_changes import read_changes
+from farm.analysis.regressions import read_changes
 from farm.store.layout import Store
 from farm.store.runs import Run, State
 

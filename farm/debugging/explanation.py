@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from farm.analysis.track_changes import up_to
+from farm.analysis.regressions import up_to
 from farm.debugging.lookup import Stored
 from farm.outcome import Accuracy, Outcome, Status
 from farm.store.layout import Store

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from farm.analysis.changes import Change
 from farm.analysis.latest import WAS_TESTED, LatestResults, read_latest
+from farm.analysis.regressions import TrackChanges, read_changes, series_of
 from farm.analysis.report import TALLIED, StatusCount, Verdict, tally, verdict_of
-from farm.analysis.track_changes import TrackChanges, read_changes, series_of
 from farm.cases.model import Kind
 from farm.errors import FarmError
 from farm.monitoring.gauges import GAUGES, Readings

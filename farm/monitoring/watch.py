@@ -7,8 +7,7 @@ from typing import Generic, TypeVar
 
 from prometheus_client import generate_latest
 
-from farm.analysis.regressions import searched
-from farm.analysis.track_changes import read_changes
+from farm.analysis.regressions import read_changes, searched
 from farm.monitoring.metrics import read_metrics
 from farm.reporting import dashboard
 from farm.reporting.dashboard.past import read_past

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from farm.analysis.regressions import read_changes, up_to
 from farm.analysis.report import Report, Verdict
-from farm.analysis.track_changes import read_changes, up_to
 from farm.files.escaping import printable
 from farm.outcome import Status
 from farm.reporting.wording import counted, movement, percent, place

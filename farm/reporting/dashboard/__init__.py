@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from farm.analysis.latest import read_latest
 from farm.analysis.per_case import case_columns
-from farm.analysis.track_changes import up_to
+from farm.analysis.regressions import up_to
 from farm.errors import FarmError
 from farm.reporting.dashboard import cases, charts, overview
 from farm.reporting.dashboard.past import Past, read_past

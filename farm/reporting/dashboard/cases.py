@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from farm.analysis.changes import Change
 from farm.analysis.history import STATUSES, Series
-from farm.analysis.track_changes import series_of
+from farm.analysis.regressions import series_of
 from farm.outcome import NOT_RUN, Status
 from farm.reporting.dashboard.past import Past
 from farm.reporting.dashboard.rendering import packed_json

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from farm.analysis.changes import Change, ChangeKind
 from farm.analysis.compare import SocComparison, compare
 from farm.analysis.latest import LatestResults
+from farm.analysis.regressions import series_of
 from farm.analysis.report import (
     TALLIED,
     PassRate,
@@ -23,7 +24,6 @@ from farm.analysis.report import (
     tally,
     verdict_of,
 )
-from farm.analysis.track_changes import series_of
 from farm.errors import FarmError
 from farm.outcome import Status
 from farm.reporting.dashboard.cases import FAILING

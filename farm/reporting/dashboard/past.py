@@ -10,8 +10,7 @@ import numpy.typing as npt
 
 from farm.analysis.changes import Change
 from farm.analysis.history import History, Series
-from farm.analysis.regressions import searched
-from farm.analysis.track_changes import TrackChanges, changes_in, series_of
+from farm.analysis.regressions import TrackChanges, changes_in, searched, series_of
 from farm.analysis.trend import SuitePoint, Trends
 from farm.measures import MEASURES
 from farm.store.layout import Store
