@@ -58,6 +58,12 @@ class Dispatcher:
                 waiting_since = float("inf")
             await self._next_change()
 
+    @property
+    def provider(self) -> str | None:
+        """The provider that the executors test, once one of them has started."""
+        leases = (each for each in self.pool.leases.values() if each.slot.kind == self._setup.kind)
+        return next((lease.identity.provider for lease in leases if lease.identity), None)
+
     def submit(self, tasks: Iterable[Task]) -> None:
         self._submitted.extend(tasks)
         self._changed.set()

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -40,7 +40,9 @@ class Identity:
     chip: str
     build: dict[str, str]
     oom_kills: int
-    overlooked_providers: list[str]
+    provider: str
+    """The provider under test. A plugin decides this where the job names none."""
+    meeting_variables: dict[str, str]
 
 
 class Executor:
@@ -91,16 +93,34 @@ class Executor:
                 ) from None
             raise ProbeFailed(describe(error)) from None
 
-    def configure(self, settings: Settings, soc: Soc, plugins: Sequence[str]) -> Identity:
+    def configure(
+        self, settings: Settings, soc: Soc, plugins: Sequence[str], operators: Collection[str]
+    ) -> Identity:
+        """Loads the plugins and the providers. `operators` are those that the sweep's rows name."""
         from farm.execution.opening import build_of
         from farm.formats.running import configure
-        from farm.providers.plugins import overlooked
+        from farm.providers.selection import check_operator_names
 
-        self._context: Context = configure(self._device, settings, soc, [*map(Path, plugins)])
+        unnamed = "provider" not in settings.model_fields_set
+        self._context: Context = configure(
+            self._device, settings, soc, [*map(Path, plugins)], choose_provider=unnamed
+        )
         self._context.locate = lambda file: Path(self._paths[file.digest])
         self._context.scratch = self._folder.path.parent
-        soc_name, chip, build = self._device.soc, self._device.chip, build_of(self._context)
-        return Identity(os.getpid(), soc_name, chip, build, oom_kills(), overlooked(settings))
+        settings = self._context.settings
+        check_operator_names(settings, operators)
+        meeting_variables: dict[str, str] = {}
+        for name in settings.providers:
+            meeting_variables |= self._context.provider(name).meeting_variables
+        return Identity(
+            os.getpid(),
+            self._device.soc,
+            self._device.chip,
+            build_of(self._context),
+            oom_kills(),
+            settings.provider,
+            meeting_variables,
+        )
 
     def join(self, rank: int, ranks: int, meeting_point: Path) -> None:
         """Forms the gang's process group. A native library makes its own communicator."""

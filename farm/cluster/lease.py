@@ -157,7 +157,8 @@ class DeviceLease:
         self.executor = executor
         plugins = list((await self.provide(self._setup.plugins)).values())
         # A CPU slot in a sweep of cards runs builds and simulators, never the provider.
-        settings = self._setup.settings if self.slot.kind == self._setup.kind else Settings()
+        tests_provider = self.slot.kind == self._setup.kind
+        settings = self._setup.settings if tests_provider else Settings(provider="torch")
         step = "start"
         try:
             await _in_time(executor.actor.pin.remote(self._work_cores))
@@ -165,7 +166,7 @@ class DeviceLease:
             await _in_time(executor.actor.open.remote(self.slot.kind, index))
             step = "load the plugins and the provider"
             executor.identity = await _in_time(
-                executor.actor.configure.remote(settings, target, plugins)
+                executor.actor.configure.remote(settings, target, plugins, self._setup.operators)
             )
         except ProbeFailed as error:
             raise DeviceFailed(self, f"a fresh process failed the probe: {error}") from error

@@ -34,3 +34,5 @@ class SweepSetup:
     memory_limit_gb: float | None = None
     node_wait_s: float = 0
     allow_mixed_builds: bool = False
+    operators: frozenset[str] = frozenset()
+    """The operators that the sweep's rows name."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from farm.devices.base import Card, Device, Fault
+from farm.devices.base import CannotOpen, Card, Device, DidNotStart, Fault
 from farm.errors import FarmError, describe
 
 if TYPE_CHECKING:
@@ -32,12 +32,13 @@ class Accelerator(Device):
         super().__init__(index)
         self.runtime: Any = getattr(torch, self.kind)
         if index >= (count := self.runtime.device_count()):
-            raise FarmError(f"torch sees {count} {self.kind} devices{self._restriction()}")
+            raise CannotOpen(f"torch sees {count} {self.kind} devices{self._restriction()}")
         try:
             self.runtime.set_device(index)
             self.chip = self.runtime.get_device_name(index)
         except RuntimeError as error:
-            raise FarmError(f"{self.name} cannot be opened: {describe(error)}") from error
+            kind = DidNotStart if self.device_error.search(str(error)) else CannotOpen
+            raise kind(f"{self.name} cannot be opened: {describe(error)}") from error
         self._card: Card | None = None
         self._next_look = 0.0
 

@@ -43,6 +43,14 @@ class Unusable(FarmError):
     """The hardware is there, but the software that drives it is not."""
 
 
+class CannotOpen(FarmError):
+    """One device cannot be opened. That says nothing of the host's other devices."""
+
+
+class DidNotStart(CannotOpen):
+    """The device itself reported an error when it was opened."""
+
+
 class Fault(StrEnum):
     OUT_OF_MEMORY = "out of memory"
     DEVICE = "device error"
@@ -121,7 +129,10 @@ class Device(ABC):
 
     def classify(self, error: BaseException) -> Fault | None:
         """None for an error that leaves the process and the device sound."""
-        exhausted = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        import torch
+
+        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        exhausted |= "can't allocate memory" in str(error)
         return Fault.OUT_OF_MEMORY if exhausted else None
 
     @contextmanager

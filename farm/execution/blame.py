@@ -9,6 +9,7 @@ from farm.devices.base import Device, Fault
 from farm.errors import BadCell, TooLarge, Unsupported, describe
 from farm.operators.checks import Refusal
 from farm.outcome import Outcome, Status
+from farm.process.forks import ending_forked_children
 
 
 class KernelError(Exception):
@@ -20,7 +21,8 @@ def under_test(device: Device) -> Iterator[None]:
     """Blames what goes wrong in the block, or in the work that it queued, on the operator."""
     try:
         with device.no_fallback():
-            yield
+            with ending_forked_children():
+                yield
             device.synchronize()
     except (Refusal, Unsupported, TooLarge, KernelError):
         raise

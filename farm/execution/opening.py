@@ -15,6 +15,9 @@ from farm.devices.base import Device
 from farm.errors import FarmError, describe
 from farm.execution.context import Context
 from farm.precision import methods
+from farm.process.forks import ending_forked_children
+from farm.providers.base import PROVIDERS
+from farm.providers.selection import default_provider
 from farm.settings import Settings
 from farm.socs import Soc
 
@@ -23,10 +26,23 @@ _KEPT_BYTES = 1 << 30
 
 
 def new_context(
-    device: Device, settings: Settings, soc: Soc, plugin_paths: Sequence[Path]
+    device: Device,
+    settings: Settings,
+    soc: Soc,
+    plugin_paths: Sequence[Path],
+    *,
+    choose_provider: bool = False,
 ) -> Context:
-    """Imports the plugins, and raises FarmError for a setting that cannot be met."""
-    context = Context(device, settings, soc, tuple(map(_import_plugin, plugin_paths)))
+    """Imports the plugins, and raises FarmError for a setting that cannot be met.
+
+    With `choose_provider`, a provider that the plugins add replaces the one in `settings`.
+    """
+    installed = set(PROVIDERS.names())
+    plugins = tuple(map(_import_plugin, plugin_paths))
+    if choose_provider:
+        provider = default_provider(settings, set(PROVIDERS.names()) - installed)
+        settings = settings.model_copy(update={"provider": provider})
+    context = Context(device, settings, soc, plugins)
     methods.check(settings.compare, settings.tolerance, settings.third_party is not None)
     for name in settings.providers:
         context.provider(name)
@@ -34,7 +50,7 @@ def new_context(
 
 
 def build_of(context: Context) -> dict[str, str]:
-    """The versions of everything under test."""
+    """Returns the versions of everything that is under test."""
     provider = context.provider(context.settings.provider)
     return {"torch": str(torch.__version__), **context.device.versions(), **provider.versions()}
 
@@ -54,7 +70,8 @@ def _import_plugin(path: Path) -> ModuleType:
     sys.path.append(str(path.parent))
     try:
         # Not through the loader, whose bytecode cache misses an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        with ending_forked_children():
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]

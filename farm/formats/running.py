@@ -12,6 +12,7 @@ from farm.execution.context import Context
 from farm.execution.opening import new_context
 from farm.formats.base import FORMATS
 from farm.outcome import Outcome
+from farm.process.forks import ending_forked_children
 from farm.settings import Settings
 from farm.socs import Soc
 
@@ -20,9 +21,16 @@ def open_context(kind: str, settings: Settings, soc: Soc, plugins: Sequence[Path
     return configure(DEVICES[kind](), settings, soc, plugins)
 
 
-def configure(device: Device, settings: Settings, soc: Soc, plugins: Sequence[Path]) -> Context:
+def configure(
+    device: Device,
+    settings: Settings,
+    soc: Soc,
+    plugins: Sequence[Path],
+    *,
+    choose_provider: bool = False,
+) -> Context:
     """Makes this process ready for cases. Raises FarmError for a setting that cannot be met."""
-    context = new_context(device, settings, soc, plugins)
+    context = new_context(device, settings, soc, plugins, choose_provider=choose_provider)
     for each in FORMATS.values():
         each.open(context)
     return context
@@ -32,7 +40,8 @@ def run_case(case: Case, context: Context) -> Outcome:
     """Whatever the case raises becomes its outcome."""
     start = time.perf_counter()
     try:
-        outcome = FORMATS[case.format].run(case, context)
+        with ending_forked_children():
+            outcome = FORMATS[case.format].run(case, context)
     except (Exception, SystemExit) as error:
         outcome = outcome_of_exception(error, case, context.device)
     poisoned = outcome.poisoned or context.device.spent

@@ -67,7 +67,9 @@ class Job(Settings, Environment):
     def settings(self) -> Settings:
         """Returns the part that executors need, with the options of the formats."""
         of_job_only = Job.model_fields.keys() - Settings.model_fields.keys()
-        return Settings(**{name: value for name, value in self if name not in of_job_only})
+        # An executor must see that no provider was named, since a plugin's is then the default.
+        left_out = of_job_only | ({"provider"} - self.model_fields_set)
+        return Settings(**{name: value for name, value in self if name not in left_out})
 
     def environment(self, soc: Soc) -> Environment:
         own = self.per_soc.get(soc, Environment())

@@ -33,6 +33,15 @@ class Provider:
     def __init__(self, device: Device) -> None:
         """Raises a FarmError that says what is missing."""
         self.device = device
+        self.meeting_variables: dict[str, str] = {}
+        """The environment variables by which its library's ranks find each other, if it has any.
+
+        Their values must be this process's own. Every rank of a gang is given those of rank 0.
+        """
+
+    def implements(self, op: str) -> bool:
+        """Whether it may have a kernel for this operator, in any mode."""
+        return True
 
     def kernel(self, request: KernelRequest) -> Kernel:
         """Raises Unsupported for an operator or a mode that this provider lacks."""

@@ -23,6 +23,9 @@ class Fused(Provider):
         super().__init__(device)
         self._torch_npu = device.extension
 
+    def implements(self, op: str) -> bool:
+        return op in _KERNELS or op.startswith("torch")
+
     def kernel(self, request: KernelRequest) -> Kernel:
         op = request.op
         if request.operator is None and request.torch_kernel and op.startswith("torch"):

@@ -14,13 +14,12 @@ from torch import Tensor
 from farm.devices.base import Device
 from farm.errors import FarmError, Unsupported
 from farm.providers.base import PROVIDERS, Kernel, KernelRequest, Provider
-from farm.settings import Settings
 
 Function = Callable[[list[Tensor], dict[str, Any]], list[Tensor]]
 F = TypeVar("F", bound=Function)
 
 REFERENCES: dict[str, Function] = {}
-_IMPLEMENTATIONS: defaultdict[str, dict[str, Function]] = defaultdict(dict)
+IMPLEMENTATIONS: defaultdict[str, dict[str, Function]] = defaultdict(dict)
 
 
 def implementation(op: str, *, provider: str) -> Callable[[F], F]:
@@ -28,9 +27,9 @@ def implementation(op: str, *, provider: str) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         _check_signature(function)
-        if provider not in _IMPLEMENTATIONS and PROVIDERS.find(provider):
+        if provider not in IMPLEMENTATIONS and PROVIDERS.find(provider):
             raise FarmError(f"{provider!r} is a built-in provider; choose another name")
-        _IMPLEMENTATIONS[provider][op] = function
+        IMPLEMENTATIONS[provider][op] = function
         PROVIDERS.add(provider, partial(_PluginProvider, provider))
         return function
 
@@ -46,13 +45,6 @@ def reference(op: str) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def overlooked(settings: Settings) -> list[str]:
-    """The plugins' providers that have no part in a sweep of a built-in one."""
-    if settings.provider in _IMPLEMENTATIONS:
-        return []
-    return sorted(_IMPLEMENTATIONS.keys() - set(settings.providers))
 
 
 def as_kernel(function: Function, params: Mapping[str, Any]) -> Kernel:
@@ -103,8 +95,11 @@ class _PluginProvider(Provider):
         super().__init__(device)
         self._name = name
 
+    def implements(self, op: str) -> bool:
+        return op in IMPLEMENTATIONS[self._name]
+
     def kernel(self, request: KernelRequest) -> Kernel:
-        function = _IMPLEMENTATIONS[self._name].get(request.op)
+        function = IMPLEMENTATIONS[self._name].get(request.op)
         if function is None:
             raise Unsupported(f"provider {self._name} has no {request.op}")
         return as_kernel(function, request.params)

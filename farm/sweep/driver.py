@@ -47,6 +47,7 @@ class Driver:
             job.memory_limit_gb,
             job.node_wait_s if job.address else 0,
             job.allow_mixed_builds,
+            operators=frozenset(case.op for case in prepared.cases),
         )
         self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
@@ -61,7 +62,7 @@ class Driver:
             if not opening.done():
                 raise Incomplete(f"the sweep had not begun when {stop.reason}")
             opening.result()
-            self._warn_of_overlooked_providers()
+            self._adopt_provider()
             await self._write_run(stop)
         finally:
             await cancel_all([opening])
@@ -70,13 +71,10 @@ class Driver:
     def _kinds(self) -> set[str]:
         return {HOST if case.on_host else self._capacity.kind for case in self._prepared.cases}
 
-    def _warn_of_overlooked_providers(self) -> None:
-        """Without `--provider`, a sweep would pass having never called the user's kernel."""
-        leases = self._dispatcher.pool.leases.values()
-        identities = filter(None, (lease.identity for lease in leases))
-        for name in sorted({name for each in identities for name in each.overlooked_providers}):
-            message = "this sweep tests %s and not the plugin's %s; for that, add --provider %s"
-            log.warning(message, self._run.provider, name, name)
+    def _adopt_provider(self) -> None:
+        """Records the provider that the executors test, since only they import the plugins."""
+        if provider := self._dispatcher.provider:
+            self._run.provider = self._run.job["provider"] = provider
 
     async def _write_run(self, stop: Stop) -> None:
         resumed = self._store.holds(self._run)
@@ -102,7 +100,7 @@ class Driver:
 
     def _enter_rows(self, writer: RunWriter, done: Done) -> Recorder:
         job, run = self._prepared.job, self._run
-        expectations = Expectations.load(self._store, job.track, job.provider, before=run)
+        expectations = Expectations.load(self._store, job.track, run.provider, before=run)
         planner = Planner(job, self._capacity, expectations)
         recorder = Recorder(writer, planner, self._prepared.reviews, done, self._dispatcher.submit)
         for plugin in self._prepared.plugins:

@@ -31,7 +31,7 @@ def sweep(tmp_path_factory):
         rows[20 * position + 7] = faulty_row(fault, fault=fault, cells=cells)
     write_rows(folder / "rows.csv", rows)
     (folder / "job.yaml").write_text("cases: rows.csv\nmemory_limit_gb: 0.7\ntimeout: 4")
-    arguments = ["--workers", 2, "--results", folder, "--format", "json", *FAULTY]
+    arguments = ["--workers", 2, "--results", folder, "--format", "json", *FAULTY[:2]]
     return spawn("run", folder / "job.yaml", *arguments), folder
 
 
@@ -66,8 +66,6 @@ def test_a_death_that_leaves_no_trace_is_blamed_only_when_it_repeats(sweep):
     assert [(row["purpose"], row["final"]) for row in kills] == [("first", False), ("rerun", True)]
 
 
-def test_a_plugin_whose_provider_is_not_under_test_is_pointed_out(sweep, tmp_path):
-    rows = write_rows(tmp_path / "rows.csv", [faulty_row("wrong", fault="wrong")])
-    done = spawn("run", rows, *FAULTY[:2], "--workers", 1, "--results", tmp_path)
-    assert done.stderr.count("add --provider faulty") == 1
-    assert "add --provider" not in sweep[0].stderr
+def test_the_only_provider_of_the_plugin_is_tested_without_being_named(sweep):
+    assert json.loads(sweep[0].stdout)["provider"] == "faulty"
+    assert {row["provider"] for row in results(sweep[1])} == {"faulty"}

@@ -35,6 +35,9 @@ def run_row(case: AtbCase, context: Context) -> Outcome:
             raise Unsupported(f"the farm has no operator {case.op}")
         if case.expected.stage:
             raise Unsupported(f"the farm has no rules for {case.op}")
+    provider = context.settings.provider
+    if not context.provider(provider).implements(case.op):
+        raise Unsupported(f"provider {provider} has no {case.op}")
     try:
         call.advance(case.expected)
         if call.reached is Stage.EXECUTE:

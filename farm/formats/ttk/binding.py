@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -11,6 +12,7 @@ from farm.formats.ttk.apis import Api
 from farm.formats.ttk.case import TtkCase
 from farm.formats.ttk.signatures import REQUIRED, Overload, Parameter
 from farm.formats.ttk.values import coerced, fits
+from farm.spelling import is_near_miss
 
 Tensors = Sequence[Sequence[Tensor | None]]
 """A row's tensors by slot."""
@@ -48,6 +50,14 @@ class Binding:
         """The input slots that the schema says are written to."""
         arguments = (self.given.get(p.name) for p in self.overload.parameters if p.written)
         return [slot for each in arguments if isinstance(each, FromSlots) for slot in each.slots]
+
+    def check_spelling(self) -> None:
+        """Raises BadCell for a withheld attribute that nearly names one of the parameters."""
+        for name, parameter in product(self.withheld, self.overload.parameters):
+            is_unset = parameter.is_tensor or parameter.name not in self.given
+            if is_unset and is_near_miss(name, parameter.name) and len(name + parameter.name) > 4:
+                cause = f"{self.api.name} has no parameter {name}; did you mean {parameter.name}?"
+                raise BadCell("attributes", cause)
 
     def values(self, tensors: Tensors, device: str) -> dict[str, Any]:
         """By parameter, in their order. A result always belongs on `device`."""

@@ -41,6 +41,8 @@ class TtkWorkload(Workload):
         self._check_fits()
         if isinstance(device, Npu):
             npu_modes.apply(case, device)
+        if not spec.members:  # A spec's functions may take attributes of their own.
+            binding.check_spelling()
         others_may_use_them = spec.members or case.golden_api or settings.provider not in _EAGER
         if binding.withheld and not others_may_use_them:
             withheld = ", ".join(binding.withheld)

@@ -144,15 +144,17 @@ def test_an_attribute_that_names_a_tensor_fixes_its_contents():
 
 
 def test_an_unknown_attribute_is_withheld_with_a_note():
-    outcome = run_row(e2e("torch.add", attributes="{'alhpa': 2, 'CubeMathType': 1}"))
+    outcome = run_row(e2e("torch.add", attributes="{'comment': 2, 'CubeMathType': 1}"))
     assert outcome.status == "passed"
-    assert outcome.details == {"notes": ["torch.add has no parameter alhpa: not passed"]}
+    assert outcome.details == {"notes": ["torch.add has no parameter comment: not passed"]}
 
 
 @pytest.mark.parametrize(
     ("row", "words"),
     [
         (e2e("torch.abs", TWO), "tensor_view_shapes: torch.abs has no parameter for slot 1"),
+        (e2e("torch.add", attributes="{'alhpa': 2}"), "no parameter alhpa; did you mean alpha?"),
+        (e2e("torch.sum", ONE, attributes="{'dim': 0, 'keep_dim': True}"), "mean keepdim?"),
         (e2e("torch.mm", ONE), "tensor_view_shapes: torch.mm needs mat2"),
         (e2e("torch.topk", ONE), "attributes: torch.topk needs k"),
         (e2e("torch.abs", "(((2,),(2,)),)"), "one tensor as self, not a list"),
