@@ -169,8 +169,9 @@ def _shrunk(replay: Replay, failure: Outcome, output: Path | None) -> Step:
 
     shrunk = shrink(replay, failure)
     name = f"{file_name(replay.case.name)}_shrunk"
-    output = output or Path(f"{name}_{shrunk.case.case_id[:8]}.csv")
-    write_text(output, row_of(shrunk.case, replay.soc).as_file(name))
+    row = row_of(shrunk.case, replay.soc)
+    output = output or Path(f"{name}_{shrunk.case.case_id[:8]}{row.suffix}")
+    write_text(output, row.as_file(name))
     command = shlex.join(["farm", "run", str(output), *replay.flags()])
     click.echo(f"Wrote {output}. To run it:\n  {command}", err=True)
     note = f"{replay.case.elements:,} to {shrunk.case.elements:,} elements in {shrunk.tries} tries"

@@ -7,7 +7,8 @@ from typing import Any
 
 from farm.cases.model import Case
 from farm.debugging.replay import Replay
-from farm.debugging.rows import Row, row_of
+from farm.debugging.rows import row_of
+from farm.formats.variants import Variants
 from farm.outcome import BLAMED, Outcome, Status
 
 # What it means when a probe passes.
@@ -60,7 +61,7 @@ def _judged(name: str, case: Case, outcome: Outcome, failure: Outcome) -> Probe:
     return Probe(name, False, note, case, outcome)
 
 
-def _aligned(row: Row[Any]) -> Case | None:
+def _aligned(row: Variants[Any]) -> Case | None:
     """The last two axes, grown to powers of two. Any tile up to their size then divides them."""
     elements = sum(map(math.prod, row.shapes))
     for rows, columns in _LEAST_TILES:

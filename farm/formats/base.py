@@ -14,10 +14,12 @@ from farm.files.table import WORKBOOK_SUFFIXES, NoHeader, Table, read_table
 from farm.outcome import Outcome
 from farm.registry import Registry
 from farm.settings import FormatOptions, Settings
+from farm.socs import Soc
 
 if TYPE_CHECKING:
     from farm.execution.context import Context
     from farm.execution.workload import Workload
+    from farm.formats.variants import Variants
 
 C = TypeVar("C", bound=Case)
 
@@ -79,6 +81,10 @@ class Format(ABC, Generic[C]):
         """Builds a case again from what `Case.definition` returned."""
 
     def review(self, corpus: Corpus, settings: Settings) -> Review | None:
+        return None
+
+    def variants(self, case: C, soc: Soc) -> Variants[Any] | None:
+        """Returns None for a case that cannot be shrunk or probed."""
         return None
 
     def open(self, context: Context) -> None:

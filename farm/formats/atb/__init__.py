@@ -14,11 +14,14 @@ from farm.formats.atb.case import AtbCase
 from farm.formats.atb.options import AtbOptions
 from farm.formats.atb.row import parse_row
 from farm.formats.base import FORMATS, Corpus, Review, TableFormat
+from farm.operators.status import Stage
 from farm.outcome import Outcome
 from farm.settings import Settings
+from farm.socs import Soc
 
 if TYPE_CHECKING:
     from farm.execution.context import Context
+    from farm.formats.variants import Variants
 
 
 class AtbFormat(TableFormat[AtbCase]):
@@ -45,6 +48,11 @@ class AtbFormat(TableFormat[AtbCase]):
         files = {path.resolve(): path for path in (*corpus.baseline_files, *beside)}
         recorded = baselines.Baselines(files.values(), corpus.cases)
         return partial(recorded.apply, limit=AtbOptions.of(settings).baseline_limit)
+
+    def variants(self, case: AtbCase, soc: Soc) -> Variants[Any] | None:
+        from farm.formats.atb.variants import AtbVariants
+
+        return AtbVariants(case, soc) if case.expected.reaches(Stage.EXECUTE) else None
 
     def open(self, context: Context) -> None:
         from farm.formats.atb import checkout

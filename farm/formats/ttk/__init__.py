@@ -13,8 +13,10 @@ from farm.formats.ttk import reader
 from farm.formats.ttk.case import TtkCase, as_perf
 from farm.formats.ttk.options import TtkOptions
 from farm.formats.ttk.row import parse_row
+from farm.formats.ttk.variants import TtkVariants
 from farm.outcome import Outcome, Status
 from farm.settings import Settings
+from farm.socs import Soc
 
 if TYPE_CHECKING:
     from farm.execution.context import Context
@@ -37,6 +39,9 @@ class TtkFormat(TableFormat[TtkCase]):
     ) -> Case:
         case = parse_row(definition, source, line, locate)
         return as_perf(case) if definition.get("kind") == Kind.PERF else case
+
+    def variants(self, case: TtkCase, soc: Soc) -> TtkVariants:
+        return TtkVariants(case, soc)
 
     def run(self, case: TtkCase, context: Context) -> Outcome:
         from farm.formats.ttk import delegation

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from farm.errors import BadCell
-from farm.formats.ttk.apis import Api
+from farm.execution.apis.names import Api
+from farm.execution.apis.signatures import REQUIRED, Overload, Parameter
 from farm.formats.ttk.case import TtkCase
-from farm.formats.ttk.signatures import REQUIRED, Overload, Parameter
 from farm.formats.ttk.values import coerced, fits
 from farm.spelling import is_near_miss
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from farm.errors import BadCell, FarmError, TooLarge, Unsupported, describe
+from farm.execution.apis.names import resolve
 from farm.execution.context import Context
 from farm.execution.workload import Goldens
 from farm.formats.ttk import inputs, specs
-from farm.formats.ttk.apis import resolve
 from farm.formats.ttk.arguments import Arguments, flattened
 from farm.formats.ttk.binding import Binding, Tensors, bind
 from farm.formats.ttk.case import Operand, TtkCase

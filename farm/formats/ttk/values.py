@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from farm.errors import Unsupported
+from farm.execution.apis.signatures import Parameter
 from farm.formats.ttk import cells
 from farm.formats.ttk.literals import parse
-from farm.formats.ttk.signatures import Parameter
 
 _REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
 _CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)

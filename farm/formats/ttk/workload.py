@@ -10,10 +10,10 @@ from torch import Tensor
 from farm.devices.npu import Npu
 from farm.errors import Unsupported
 from farm.execution import memory
+from farm.execution.apis.names import resolve
 from farm.execution.context import Context
 from farm.execution.workload import Call, Criteria, Goldens, Workload
 from farm.formats.ttk import npu_modes, tolerances
-from farm.formats.ttk.apis import resolve
 from farm.formats.ttk.binding import bind
 from farm.formats.ttk.call import TtkCall
 from farm.formats.ttk.case import TtkCase

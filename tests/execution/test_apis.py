@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from farm.errors import Unsupported
-from farm.formats.ttk.apis import resolve
+from farm.execution.apis.names import resolve
 from tests.support.ttk import e2e, run_row
 
 

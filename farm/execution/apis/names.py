@@ -16,8 +16,8 @@ from typing import Any
 import torch
 
 from farm.errors import Unsupported
-from farm.formats.ttk import signatures
-from farm.formats.ttk.signatures import Overload, Parameter
+from farm.execution.apis import signatures
+from farm.execution.apis.signatures import Overload, Parameter
 
 _NAMESPACES: dict[str, Any] = {
     "torch": torch,
