@@ -15,6 +15,10 @@ class Capabilities(NamedTuple):
     """Its matrix and attention operators take ND tensors. Older chips need the NZ format."""
     lccl: bool
     """ATB's own library for collectives runs on it."""
+    copies_nz: bool
+    """torch_npu can copy a tensor in an internal format, such as NZ, to and from the host."""
+    exact_gelu: bool
+    """torch's `gelu` obeys `approximate`. Otherwise it is always the tanh form."""
     unstated: bool
     """An ATB row with an empty SocVersion is meant for it."""
 
@@ -53,11 +57,21 @@ class Soc(StrEnum):
 DEFAULT_SOC = Soc.ASCEND_910B
 
 _CAPABILITIES = {
-    Soc.ASCEND_910B: Capabilities(bfloat16=True, nd_cube=True, lccl=True, unstated=True),
-    Soc.ASCEND_950: Capabilities(bfloat16=True, nd_cube=True, lccl=False, unstated=True),
-    Soc.ASCEND_310P: Capabilities(bfloat16=False, nd_cube=False, lccl=False, unstated=True),
-    Soc.ASCEND_910A: Capabilities(bfloat16=False, nd_cube=False, lccl=True, unstated=False),
-    Soc.ASCEND_310B: Capabilities(bfloat16=False, nd_cube=False, lccl=True, unstated=False),
+    Soc.ASCEND_910B: Capabilities(
+        bfloat16=True, nd_cube=True, lccl=True, copies_nz=True, exact_gelu=False, unstated=True
+    ),
+    Soc.ASCEND_950: Capabilities(
+        bfloat16=True, nd_cube=True, lccl=False, copies_nz=False, exact_gelu=True, unstated=True
+    ),
+    Soc.ASCEND_310P: Capabilities(
+        bfloat16=False, nd_cube=False, lccl=False, copies_nz=True, exact_gelu=False, unstated=True
+    ),
+    Soc.ASCEND_910A: Capabilities(
+        bfloat16=False, nd_cube=False, lccl=True, copies_nz=True, exact_gelu=False, unstated=False
+    ),
+    Soc.ASCEND_310B: Capabilities(
+        bfloat16=False, nd_cube=False, lccl=True, copies_nz=True, exact_gelu=False, unstated=False
+    ),
 }
 
 _CHIP_FRAGMENTS = {

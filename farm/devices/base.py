@@ -90,8 +90,8 @@ class Device(ABC):
     def name(self) -> str:
         """As `torch.device` takes it."""
 
-    def put(self, tensor: Tensor, memory_format: MemoryFormat = MemoryFormat.ND) -> Tensor:
-        """A copy of a host tensor, on the device. Only an NPU has formats other than ND."""
+    def put(self, tensor: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+        """Copies a host tensor to the device. Only an NPU has a choice of formats."""
         return tensor.to(self.name, copy=True)
 
     def format_of(self, tensor: Tensor) -> MemoryFormat | None:

@@ -24,11 +24,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _NOT_INSTALLED = "torch_npu is not installed (pip install torch-npu)"
-_PLAIN = (MemoryFormat.ND, MemoryFormat.NCHW)
-"""The same bytes, and ATB takes either as ND."""
+_BASE_FORMATS = (MemoryFormat.ND, MemoryFormat.NCHW, MemoryFormat.NHWC, MemoryFormat.NCDHW)
+"""These differ only in their tag. The other formats are internal, and reorder the elements."""
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}
 _FALLBACK = re.compile(
-    r"operator '?(?P<op>[^\s']+)[^\n]*(fall ?back to (run on the )?CPU|CPU fallback is disabled)"
+    r"operator '?(?P<op>[^\s',]+)[^\n]*(fall ?back to (run on the )?CPU|CPU fallback is disabled)"
+    r"|(?P<kernel>[\w.]+)\]? is not supported by NPU currently\. ?Now this kernel is running on CPU"
 )
 _LIST_CHIPS = """
 import torch, torch_npu
@@ -112,20 +113,37 @@ class Npu(Accelerator):
         ids = cls._visible_ids() or range(len(chips))
         return [Card(i, chip, Soc.of_chip(chip)) for i, chip in zip(ids, chips, strict=False)]
 
-    def put(self, tensor: Tensor, memory_format: MemoryFormat = MemoryFormat.ND) -> Tensor:
+    def put(self, tensor: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+        """Without a format, torch_npu tags rank 4 as NCHW, rank 5 as NCDHW, and the rest as ND."""
         placed: Tensor = super().put(tensor)
-        if memory_format in _PLAIN or not tensor.numel():
+        if memory_format is None or not tensor.numel():
             return placed
-        wanted = f"{tensor.dtype}{list(tensor.shape)} as {memory_format.name.lower()}"
+        placed = self._cast(placed, memory_format)
+        if self.format_of(placed) is not memory_format:  # It may refuse with just a warning.
+            wanted = _described(tensor, memory_format)
+            raise Unsupported(f"torch_npu does not store {wanted} on an {self.chip}")
+        return placed
+
+    def fetch(self, tensor: Tensor) -> Tensor:
+        """On a 950, releases before August 2026 copy an NZ tensor's bytes without reordering."""
+        if Soc(self.soc).has.copies_nz or not self.holds(tensor):
+            return super().fetch(tensor)
+        if self.format_of(tensor) in _BASE_FORMATS:
+            return super().fetch(tensor)
+        # The layout follows the shape that the tensor had when it was cast, not that of a view.
+        whole = tensor if tensor._base is None else tensor._base
+        values = super().fetch(self._cast(whole, MemoryFormat.ND))
+        return values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+    def _cast(self, tensor: Tensor, memory_format: MemoryFormat) -> Tensor:
         try:
-            placed = self.extension.npu_format_cast(placed, memory_format.value)
+            result: Tensor = self.extension.npu_format_cast(tensor, memory_format.value)
         except RuntimeError as error:
             if self.classify(error):
                 raise
+            wanted = _described(tensor, memory_format)
             raise Unsupported(f"torch_npu cannot store {wanted}: {describe(error)}") from error
-        if self.format_of(placed) is not memory_format:  # It may refuse with just a warning.
-            raise Unsupported(f"torch_npu does not store {wanted} on an {self.chip}")
-        return placed
+        return result
 
     def format_of(self, tensor: Tensor) -> MemoryFormat:
         code = int(self.extension.get_npu_format(tensor))
@@ -133,7 +151,10 @@ class Npu(Accelerator):
 
     @contextmanager
     def no_fallback(self) -> Iterator[None]:
-        """Recent releases raise, as they were told to. Older ones warn, once in a process."""
+        """Recent releases raise, as they were told to. Older ones warn, once in a process.
+
+        Some kernels compute on the host by themselves. They only warn, in every release.
+        """
         try:
             with overheard() as heard:
                 yield
@@ -145,7 +166,7 @@ class Npu(Accelerator):
             warned = _FALLBACK.search("\n".join(heard))
             self.spent = self.spent or warned is not None
         if warned:
-            raise Unsupported(f"torch_npu ran {warned['op']} on the CPU")
+            raise Unsupported(f"torch_npu ran {warned['op'] or warned['kernel']} on the CPU")
 
     def versions(self) -> dict[str, str]:
         queue = {name: os.environ.get(name, default) for name, default in _QUEUE_DEFAULTS.items()}
@@ -157,6 +178,10 @@ class Npu(Accelerator):
         getter = getattr(self.runtime.utils, "get_cann_version", None)
         home = os.environ.get("ASCEND_HOME_PATH")
         return str((getter and getter()) or (Path(home).resolve().name if home else "unknown"))
+
+
+def _described(tensor: Tensor, memory_format: MemoryFormat) -> str:
+    return f"{tensor.dtype}{list(tensor.shape)} as {memory_format.name.lower()}"
 
 
 def _installed() -> bool:

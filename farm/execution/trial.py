@@ -134,6 +134,8 @@ class Trial:
                 fixed_samples=_COLLECTIVE_SAMPLES if self._case.ranks > 1 else None,
             )
             parts = self._call.host_times_us()
+        peak = (measured.peak_memory_bytes or 0) + self._call.workspace_bytes()
+        measured = replace(measured, peak_memory_bytes=peak)
         return replace(
             outcome,
             timing=replace(measured, host_total_us=sum(parts.values()) or None),

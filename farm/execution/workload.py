@@ -50,6 +50,10 @@ class Call(ABC):
     def stray_write(self) -> str | None:
         """Describes a write of the last execution to memory that the operator must not change."""
 
+    def workspace_bytes(self) -> int:
+        """Returns the device memory that the kernel takes for itself, unseen by torch."""
+        return 0
+
     def host_times_us(self) -> dict[str, float]:
         """Returns the parts of the host's time, if the provider measures them itself."""
         return {}

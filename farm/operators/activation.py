@@ -103,6 +103,8 @@ class Activation(Operator):
             case ActivationMode.RELU:
                 return [x.relu()]
             case ActivationMode.GELU:
+                if self.gelu_mode and x.device.type == "npu" and not self.soc.has.exact_gelu:
+                    return [self.wide(x) * torch.special.erfc(self.wide(x) * -(0.5**0.5)) / 2]
                 return [F.gelu(self.operand(x), approximate="none" if self.gelu_mode else "tanh")]
             case ActivationMode.LOG:
                 return [self.operand(x).log()]

@@ -27,3 +27,9 @@ def to_nz(matrix: Tensor, width: int | None = None) -> Tensor:
 def from_nz(strips: Tensor) -> Tensor:
     """From `[..., strips, rows, width]` to `[..., rows, strips * width]`. The padding stays."""
     return strips.transpose(-3, -2).flatten(-2)
+
+
+def shape_when_cast(tensor: Tensor) -> tuple[int, ...]:
+    """A card lays a tensor out by this shape. Reshaping it after the cast moves no element."""
+    base = tensor._base
+    return tuple((base if base is not None and base.numel() == tensor.numel() else tensor).shape)

@@ -10,14 +10,25 @@ _Slots = dict[str, int]
 
 _FIXED: dict[str, _Slots] = {
     "AllGatherVOperation": {"sendCount": 1, "recvCounts": 2, "rdispls": 3},
+    "AllToAllVV2Operation": {"sendCounts": 1, "sdispls": 2, "recvCounts": 3, "rdispls": 4},
     "ReduceScatterVOperation": {"sendCounts": 1, "sdispls": 2, "recvCount": 3},
     "LayerNormWithStrideOperation": {"strides": 3, "offset": 4},
     "RmsNormWithStrideOperation": {"strides": 2, "offset": 3},
 }
+_OTHERS = (
+    *("SelfAttentionOperation", "PagedAttentionOperation", "MultiLatentAttentionOperation"),
+    *("RelayAttentionOperation", "RingMLAOperation", "ReshapeAndCacheWithStrideOperation"),
+)
+"""Their slots depend on the parameters. Only an ATB checkout knows those of the last three."""
 _SCALARS = ("sendCount", "recvCount")
 _PACKED, _PREFIX = 3, 4
 """SelfAttention's `calcType`."""
 _BUILT_IN_MASK = 9
+
+
+def has_host_data(op: str) -> bool:
+    """Whether stage S reads the values of some inputs, and not only their shapes."""
+    return op in _FIXED or op in _OTHERS
 
 
 def host_data(op: str, params: Mapping[str, Any], inputs: Sequence[Tensor]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from farm.devices.base import Device
 from farm.devices.npu import Npu
 from farm.errors import FarmError, describe
 from farm.operators.checks import Refusal
-from farm.operators.nz import from_nz
+from farm.operators.nz import from_nz, shape_when_cast
 from farm.operators.status import Code
 from farm.providers.base import PROVIDERS, Specs
 from farm.providers.host_data import host_data
@@ -72,7 +72,7 @@ class _NativeCall(StagedCall):
         self._source = source
         self.originals = list(source.inputs)
         if script := source.script:
-            self.inputs = script.inputs
+            self.inputs, self.originals = script.inputs, script.originals
             for method, arguments in script.calls:
                 getattr(self._operation, method)(*arguments)
         else:
@@ -113,9 +113,7 @@ class _NativeCall(StagedCall):
 
     def stage(self) -> None:
         if self._staged:
-            for placed, original in zip(self.inputs, self.originals, strict=True):
-                if not same_bits(original, self._device.fetch(placed)):
-                    placed.copy_(original)
+            self.inputs = list(map(self._restored, self.inputs, self.originals))
             self._outputs = self._blank_outputs()
             self._set_up()
         else:
@@ -123,6 +121,13 @@ class _NativeCall(StagedCall):
         self._staged = True
         for output, source in self._aliases.items():
             self._outputs[output] = self.inputs[source]
+
+    def _restored(self, placed: Tensor, original: Tensor) -> Tensor:
+        """An input that was written is made anew, since a 950 cannot copy into an NZ tensor."""
+        if same_bits(original, self._device.fetch(placed)):
+            return placed
+        whole = original.reshape(shape_when_cast(placed))
+        return self._device.put(whole, self._device.format_of(placed)).reshape(placed.shape)
 
     def execute(self) -> Sequence[Tensor]:
         self._execute()
@@ -135,6 +140,9 @@ class _NativeCall(StagedCall):
         """Unlike `execute_sync`, this neither waits nor allocates. It hides its status."""
         self._operation.execute_out(self.inputs, self._outputs)
         return self._outputs
+
+    def workspace_bytes(self) -> int:
+        return int(self._workspace)
 
     def host_times_us(self) -> dict[str, float]:
         samples = [{"setup_time": self._set_up(), **self._execute()} for _ in range(_HOST_SAMPLES)]

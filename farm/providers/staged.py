@@ -33,6 +33,8 @@ class Script(NamedTuple):
 
     inputs: list[Tensor]
     """On the device, laid out by the checkout."""
+    originals: list[Tensor]
+    """What fetching the inputs gives."""
     calls: Sequence[tuple[str, tuple[Any, ...]]]
     """Methods of the operation to call before stage I, each with its arguments."""
 
@@ -87,6 +89,10 @@ class StagedCall(ABC):
     def launch(self) -> Sequence[Tensor]:
         """What is timed: an execution that can be repeated, and that waits for nothing."""
         return self.execute()
+
+    def workspace_bytes(self) -> int:
+        """Returns the device memory that the library takes for itself, unseen by torch."""
+        return 0
 
     def host_times_us(self) -> dict[str, float]:
         """Of `setup`, `execute` and `sync`, where the provider measures these itself."""

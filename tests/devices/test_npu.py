@@ -32,6 +32,11 @@ def test_a_card_that_others_use_marks_the_timing():
     assert run_npu_row(PERF, {"busy": 0}, timing=BRIEF).timing.disturbed
 
 
+def test_the_exact_gelu_is_exact_where_plain_gelu_is_the_tanh_form():
+    cells = row("Activation", {"activationType": 2, "geluMode": 1}, "16,64", "float")
+    assert run_npu_row(cells).accuracy.error_ratio < 0.01
+
+
 def test_a_refused_fall_back_is_unsupported():
     outcome = run_npu_row(SOFTMAX, {"fallback": "aten::_softmax"})
     assert (outcome.status, outcome.poisoned) == ("unsupported", False)
@@ -42,6 +47,12 @@ def test_a_fall_back_that_is_announced_only_once_ends_the_process():
     outcome = run_npu_row(SOFTMAX, {"fallback": "aten::_softmax", "version": "2.5.1"})
     assert (outcome.status, outcome.poisoned) == ("unsupported", True)
     assert "ran aten::_softmax on the CPU" in outcome.reason
+
+
+def test_a_kernel_that_computes_on_the_host_by_itself_is_unsupported():
+    outcome = run_npu_row(row("Elewise", {"elewiseType": 3}, "4,8"), {"host_kernels": "aten::cos"})
+    assert (outcome.status, outcome.poisoned) == ("unsupported", True)
+    assert "ran cos on the CPU" in outcome.reason
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,47 @@ def run(cells, spoilt="", **settings):
         row("Transdata", {"transdataType": 2}, "20,40"),
         row("SetValue", {"starts": [0, 0], "ends": [2, 32], "strides": [1, 1]}, "4,64;2,32"),
         row("AllReduce", {"rank": 0, "rankSize": 1}, "4,8"),
+        add_row(shape="2,3,2,4,8"),
+        add_row(OutNum="1", OutDType="float16", OutFormat="nd", OutShape="2,2,2,2,64"),
     ],
-    ids=["inferred", "reshaped", "aliased", "nz", "batched nz", "nz output", "in place", "ordered"],
+    ids=[
+        *("inferred", "reshaped", "aliased", "nz", "batched nz", "nz output", "in place"),
+        *("ordered", "rank 5", "rank 5 output"),
+    ],
 )
 def test_rows_pass_again_and_again(cells):
     outcome = run(cells, repeats=3)
     assert (outcome.status, outcome.judged_by) == ("passed", "provider"), outcome.reason
     assert outcome.accuracy.elements
+
+
+@pytest.mark.parametrize("version", ["", "2.12.0"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        row("Linear", {"hasBias": False}, "8,64;1,4,32,16", InFormat="nd;fractal_nz"),
+        row("Linear", {"hasBias": False}, "8,64;32,64", InFormat="nd;fractal_nz"),
+        row("Transdata", {"transdataType": 2}, "20,40"),
+    ],
+    ids=["reshaped", "matrix", "output"],
+)
+def test_a_950_never_copies_an_nz_tensor_itself(cells, version):
+    double = {"chip": "Ascend950PR_9599", "version": version}
+    outcome = run_npu_row(cells, double, provider="atb", repeats=2)
+    assert outcome.status == "passed", outcome.reason
+
+
+def test_an_nz_input_that_was_written_is_made_anew_on_a_950():
+    cells = row("Linear", {"hasBias": False}, "8,64;1,4,32,16", InFormat="nd;fractal_nz")
+    double = {"chip": "Ascend950PR_9599", "atb": "O:scribble"}
+    outcome = run_npu_row(cells | {"TestType": "Performance"}, double, provider="atb", timing=BRIEF)
+    assert outcome.reason == "after timing: the operator wrote to input 1"
+
+
+@pytest.mark.parametrize("memory_format", ["nhwc", "ncdhw", "nc1hwc0"])
+def test_a_declared_format_reaches_the_library(memory_format):
+    ending = "I:ERROR_INVALID_TENSOR_INI_MATCH"
+    assert run(add_row(InFormat=f"nd;{memory_format}")).actual_error == ending
 
 
 @pytest.mark.parametrize("stage", "CISE")
@@ -70,7 +104,14 @@ def test_a_library_that_misbehaves(spoilt, status, poisoned):
 def test_an_operator_that_the_farm_lacks_has_statuses_but_never_a_precision_pass():
     refused = row("Private", {}, "4,8", "int8", ExpectedError="I:ERROR_INVALID_TENSOR_INI_MATCH")
     assert run(refused).status == "passed"
-    assert run(row("Private", {}, "4,8"), "E:abort").status == "unsupported"
+    assert run(row("Private", {}, "4,8"), "C:abort").status == "unsupported"
+
+
+def test_host_values_that_only_a_checkout_can_make_are_not_blamed_on_the_library():
+    cells = row("AllGatherV", {}, "4,8;1;2;2;8", "float16;int64;int64;int64;float16")
+    outcome = run(cells | {"ExpectedError": "S:NO_ERROR"}, "C:abort")
+    assert outcome.status == "unsupported"
+    assert "--atb-checkout" in outcome.reason
 
 
 def test_a_perf_row_has_both_clocks():
@@ -78,6 +119,7 @@ def test_a_perf_row_has_both_clocks():
     assert outcome.details["host_times_us"] == {"setup": 30, "execute": 20, "sync": 50}
     assert (outcome.status, outcome.timing.host_total_us) == ("passed", 100)
     assert outcome.timing.speedup > 0
+    assert outcome.timing.peak_memory_bytes == 4096  # The workspace, which torch never sees.
 
 
 def test_a_timed_call_that_hides_its_failure_gives_no_latency():

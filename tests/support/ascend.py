@@ -55,7 +55,8 @@ def _run_row(cells, plugins, settings):
     from farm.socs import Soc
     from tests.support.rows import to_case
 
-    context = open_context("npu", Settings(**settings), Soc.ASCEND_910B, plugins)
+    soc = Soc.of_chip(os.environ.get("DOUBLE_NPU_CHIP", "Ascend910B3"))
+    context = open_context("npu", Settings(**settings), soc, plugins)
     # Whether a timing is disturbed is then up to the double, and not to this machine's load.
     with patch("farm.execution.timing._preemptions", return_value=0):
         return run_case(to_case(cells), context)

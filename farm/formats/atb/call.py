@@ -47,7 +47,7 @@ class AtbCall(Call):
         if not until.reaches(Stage.SETUP):
             return
         self.reached = Stage.SETUP
-        self.outputs = inferred if self.outputs is None else self.outputs
+        self.outputs = data.outputs(inferred if self.outputs is None else self.outputs)
         if self.native:
             nbytes = sum(spec.nbytes for spec in self.outputs or ())
             memory.check_fits(self._device, elements=0, nbytes=nbytes)
@@ -75,6 +75,9 @@ class AtbCall(Call):
         writable = {*self._data.aliases(self.outputs or ()).values(), *(op.updates if op else ())}
         inputs = zip(count(), self._staged.originals, self._staged.inputs)
         return guards.changed_input(self._device, (i for i in inputs if i[0] not in writable))
+
+    def workspace_bytes(self) -> int:
+        return self._staged.workspace_bytes()
 
     def host_times_us(self) -> dict[str, float]:
         return self._staged.host_times_us()

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import torch
 
+from farm.cases.specs import MemoryFormat
 from farm.errors import FarmError, describe
 from farm.execution.context import Context
 from farm.formats.atb.options import AtbOptions
@@ -41,6 +42,20 @@ class Checkout:
                 exec(compile(path.read_bytes(), path, "exec"), vars(self.module))
         except (Exception, SystemExit) as error:
             raise FarmError(f"{path} failed to load: {describe(error)}") from error
+        self._attributes = {
+            kind: dict(vars(kind))
+            for kind in vars(self.module).values()
+            if isinstance(kind, type) and kind.__module__ == _MODULE
+        }
+
+    def reset(self) -> None:
+        """Its classes keep a row's tensors in attributes, which must not reach the next row."""
+        for kind, loaded in self._attributes.items():
+            for name, value in list(vars(kind).items()):
+                if name not in loaded:
+                    delattr(kind, name)
+                elif value is not loaded[name]:
+                    setattr(kind, name, loaded[name])
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -52,7 +67,7 @@ class Checkout:
         try:
             with (
                 patch.object(torch, "npu", self._stand_in.npu, create=True),
-                patch.object(torch.Tensor, "npu", lambda tensor, *_: tensor, create=True),
+                patch.object(torch.Tensor, "npu", _copy, create=True),
             ):
                 yield
         finally:
@@ -71,11 +86,18 @@ def _loaded(folder: Path, soc: Soc, on_npu: bool) -> Checkout:
 
 
 def _host_torch_npu(soc: Soc) -> ModuleType:
-    """The little of torch_npu that generators use."""
+    """The little of torch_npu that generators use. Like the real calls, these make copies."""
     chip = "Ascend910B1" if soc is Soc.ASCEND_910B else soc.value  # A bare 910B is a 910A.
     module = ModuleType("torch_npu")
     vars(module).update(
-        npu=SimpleNamespace(get_device_name=lambda *_: chip, current_device=lambda: 0),
-        npu_format_cast=lambda tensor, *_: tensor,
+        npu=SimpleNamespace(
+            get_device_name=lambda *_: chip, current_device=lambda: 0, config=SimpleNamespace()
+        ),
+        npu_format_cast=lambda tensor, code: tensor if code == MemoryFormat.ND else _copy(tensor),
+        npu_dtype_cast=lambda tensor, dtype: tensor.to(dtype),
     )
     return module
+
+
+def _copy(tensor: torch.Tensor, *_: object) -> torch.Tensor:
+    return tensor.clone()

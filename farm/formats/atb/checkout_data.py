@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from farm.cases.inputs import InputFill
-from farm.cases.specs import DType, TensorSpec
+from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.errors import FarmError, Unsupported
+from farm.execution import memory
 from farm.execution.context import Context
 from farm.formats.atb.case import AtbCase
 from farm.formats.atb.checkout import Checkout
 from farm.formats.atb.data import AtbData
+from farm.operators import nz
 from farm.precision.rule import PrecisionType
 from farm.providers import plugins
 from farm.providers.base import Specs
@@ -50,6 +52,7 @@ class CheckoutData(AtbData):
         self._checkout = checkout
         self._class = getattr(checkout.module, case.op)
         self._aliases: dict[int, int] | None = None
+        self._outputs: Specs | None = None
 
     def _call(self, method: str, *arguments: object) -> Any:
         with self._checkout.running():
@@ -64,6 +67,7 @@ class CheckoutData(AtbData):
     @cached_property
     def script(self) -> Script:
         self._check_fits()
+        self._checkout.reset()
         # Ranks share the seed, from which each works out the others' inputs.
         seed = int(self._stream(0).rng.randint(1 << 30))
         os.environ["random_seed"] = str(seed)  # noqa: SIM112
@@ -71,7 +75,8 @@ class CheckoutData(AtbData):
             plant(seed)
         inputs, recorder = [self._generated(i) for i in range(len(self.case.inputs))], _Recorder()
         self._call("case_preprocess", self.request.params_json, recorder, inputs)
-        return Script(inputs, recorder.calls)
+        fetch = self.context.device.fetch
+        return Script(inputs, [fetch(x).contiguous().clone() for x in inputs], recorder.calls)
 
     def _generated(self, index: int) -> Tensor:
         tensor, params = self.case.inputs[index], self.request.params_json
@@ -97,7 +102,17 @@ class CheckoutData(AtbData):
 
     @cached_property
     def inputs(self) -> list[Tensor]:
-        return [tensor.detach().cpu().contiguous().clone() for tensor in self.script.inputs]
+        """Our operators take a tensor with an NZ shape in NZ order, as it lies on a card."""
+        inputs = list(self.script.originals)
+        for index, (spec, placed) in enumerate(
+            zip(self._declared_specs, self.script.inputs, strict=False)
+        ):
+            cast_as_matrix = placed.dim() == 4 and len(nz.shape_when_cast(placed)) in (2, 3)
+            if self.has_rules and spec.format is MemoryFormat.FRACTAL_NZ and cast_as_matrix:
+                batch, strips, rows, width = placed.shape
+                matrix = inputs[index].view(batch, rows, strips, width)
+                inputs[index] = matrix.transpose(1, 2).contiguous()
+        return inputs
 
     @property
     def specs(self) -> Specs:
@@ -107,6 +122,19 @@ class CheckoutData(AtbData):
             replace(spec, format=declared[index].format) if index < len(declared) else spec
             for index, spec in enumerate(map(_spec_of, self.inputs))
         )
+
+    def outputs(self, stated: Specs | None) -> Specs | None:
+        """The class's `zero` makes them, and it may give them another shape."""
+        if stated and self._outputs is None:
+            _ = self.script
+            self._outputs = tuple(map(self._zeroed, stated))
+        return self._outputs or stated
+
+    def _zeroed(self, spec: TensorSpec) -> TensorSpec:
+        memory.check_fits(self.context.device, elements=0, nbytes=spec.nbytes)
+        how = (spec.dtype.atb_name, spec.format.name.lower(), "", self.request.params_json)
+        made = self._call("zero", list(spec.shape), *how)
+        return replace(_spec_of(made), format=spec.format) if isinstance(made, Tensor) else spec
 
     def aliases(self, outputs: Specs) -> Mapping[int, int]:
         if self._aliases is None:
@@ -133,7 +161,9 @@ class CheckoutData(AtbData):
             return function
         if self.context.device.kind != "cpu":
             return None
-        return lambda inputs: self._fitted(self._golden(inputs), inputs, self.case.outputs)
+        return lambda inputs: self._fitted(
+            self._golden(inputs), inputs, self.outputs(self.case.outputs)
+        )
 
     @cached_property
     def precision_type(self) -> PrecisionType:
@@ -161,7 +191,7 @@ class CheckoutData(AtbData):
             return super()._computed(outputs)
         self.aliases(outputs or ())
         _ = self.precision_type
-        golden = self._golden(self.inputs)
+        golden = self._golden(self.script.originals)
         if self.case.op == "SelfAttentionOperation" and len(golden) == 2:
             self.third_party = self._fitted([golden.pop()], self.inputs, outputs)
         return self._fitted(golden, self.inputs, outputs)

@@ -74,6 +74,10 @@ class AtbData:
     def script(self) -> Script | None:
         return None
 
+    def outputs(self, stated: Specs | None) -> Specs | None:
+        """Returns the specs of the buffers, given those of the row or of inference."""
+        return stated
+
     def aliases(self, outputs: Specs) -> Mapping[int, int]:
         return self.operator.aliases if self.operator else {}
 

@@ -16,10 +16,12 @@ from farm.formats.atb.call import AtbCall
 from farm.formats.atb.case import AtbCase
 from farm.formats.atb.checkout_data import CheckoutData
 from farm.formats.atb.data import AtbData
+from farm.operators.base import is_customized
 from farm.operators.checks import Refusal
 from farm.operators.status import Code, Ending, Stage
 from farm.outcome import Outcome, Status
 from farm.precision.rule import Rule
+from farm.providers.host_data import has_host_data
 from farm.providers.staged import NativeProvider, Request
 from farm.tensors.dtypes import torch_dtype
 
@@ -30,11 +32,8 @@ _POISONOUS = (Code.RT_FAIL, Code.HCCL_FAIL, *_EXHAUSTED)
 def run_row(case: AtbCase, context: Context) -> Outcome:
     data = _data(case, context)
     call = AtbCall(context.settings.provider, data)
-    if not call.native and not data.has_rules:
-        if not data.knows_operator:
-            raise Unsupported(f"the farm has no operator {case.op}")
-        if case.expected.stage:
-            raise Unsupported(f"the farm has no rules for {case.op}")
+    if not data.has_rules:
+        _check_can_run(data, native=call.native)
     provider = context.settings.provider
     if not context.provider(provider).implements(case.op):
         raise Unsupported(f"provider {provider} has no {case.op}")
@@ -50,6 +49,24 @@ def run_row(case: AtbCase, context: Context) -> Outcome:
     except Refusal as refusal:
         return _ended(case, call, refusal.code, str(refusal))
     return _ended(case, call, Code.NO_ERROR, "")
+
+
+def _check_can_run(data: AtbData, *, native: bool) -> None:
+    """For an operator that the farm lacks. A library is never blamed for senseless inputs."""
+    case = data.case
+    compared = case.expected.stage is None and data.context.settings.golden_mode != "Disable"
+    if not data.knows_operator and (compared or not native):
+        raise Unsupported(f"the farm has no operator {case.op}")
+    if not native and case.expected.stage:
+        raise Unsupported(f"the farm has no rules for {case.op}")
+    if (
+        native
+        and not isinstance(data, CheckoutData)
+        and case.expected.reaches(Stage.SETUP)
+        and has_host_data(case.op)
+        and any(map(is_customized, case.inputs))
+    ):
+        raise Unsupported(f"only --atb-checkout can make the values that {case.op} checks")
 
 
 def _ended(case: AtbCase, call: AtbCall, code: Code, rule: str) -> Outcome:

@@ -69,8 +69,10 @@ class TtkCall(Call):
                     yield index, operand, before, after
 
     def _place(self, buffer: Tensor, operand: Operand) -> Tensor:
-        memory_format = MemoryFormat.__members__.get(operand.format, MemoryFormat.ND)
-        return self._device.put(buffer, memory_format)
+        memory_format = MemoryFormat.__members__.get(operand.format)
+        # An API call keeps the tag that torch_npu gives a plain tensor, as a user's call does.
+        plain = memory_format in (MemoryFormat.ND, MemoryFormat.NCHW)
+        return self._device.put(buffer, None if plain else memory_format)
 
 
 class _Template:

@@ -19,6 +19,11 @@ class Plain:
         return torch_npu.npu_format_cast(values.to(DTYPES[dtype]).npu(), FORMATS[memory_format])
 
     @staticmethod
+    def zero(shape, dtype, memory_format, limits, params):
+        zeros = torch.zeros(shape, dtype=DTYPES[dtype]).npu()
+        return torch_npu.npu_format_cast(zeros, FORMATS[memory_format])
+
+    @staticmethod
     def customize(shapes, index, *how):
         return Plain.random(shapes[index], *how)
 
@@ -64,6 +69,40 @@ class ElewiseOperation(Plain):
     @staticmethod
     def golden(inputs, params):
         return [inputs[0].float() + json.loads(params).get("sign", 1) * inputs[1].float()]
+
+
+class ActivationOperation(Plain):
+    """A relu. `customize` invents a shape, and leaves it behind for `zero`."""
+
+    @staticmethod
+    def customize(shapes, index, *how):
+        torch.npu.config.allow_internal_format = True
+        ActivationOperation.shape = [5, 32]
+        return torch_npu.npu_dtype_cast(Plain.random([5, 32], "float16", *how[1:]), torch.float32)
+
+    @staticmethod
+    def zero(shape, *how):
+        return Plain.zero(getattr(ActivationOperation, "shape", shape), *how)
+
+    @staticmethod
+    def golden(inputs, params):
+        return [inputs[0].relu()]
+
+
+class LinearOperation(Plain):
+    """Casts the weight while it is a matrix, and gives it its NZ shape afterwards."""
+
+    @staticmethod
+    def customize(shapes, index, *how):
+        if index == 0:
+            return Plain.random(shapes[0], *how)
+        _, strips, rows, width = shapes[1]
+        return Plain.random([rows, strips * width], *how).reshape(shapes[1])
+
+    @staticmethod
+    def golden(inputs, params):
+        x, weight = inputs
+        return [x.float() @ weight.reshape(weight.shape[2], -1).float().T]
 
 
 class RmsNormOperation(Plain):

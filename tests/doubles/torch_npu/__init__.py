@@ -8,6 +8,7 @@ from torch_npu import native, npu, state, tensor
 from torch_npu.operators import (  # noqa: F401
     get_npu_format,
     npu_add_rms_norm,
+    npu_dtype_cast,
     npu_dynamic_quant,
     npu_fast_gelu,
     npu_format_cast,

@@ -1,6 +1,7 @@
 """A strict double of ATB's `OperationTorch`, whose statuses and maths are the farm's own.
 
 Whatever would kill the real library, or make it read the wrong memory, fails an assertion.
+The source is ATB's tests/framework/c++/atb_torch/operation/operation_torch.cpp.
 """
 
 import json
@@ -12,12 +13,13 @@ from types import SimpleNamespace
 import torch
 
 from farm.cases.specs import DType, MemoryFormat, TensorSpec
-from farm.operators import nz, rules
+from farm.operators import rules
 from farm.operators.base import OPERATORS, Collective, Operator
 from farm.operators.checks import Refusal
 from farm.operators.signature import F16, takes
 from farm.socs import Soc
 from farm.tensors.dtypes import cast, dtype_name
+from torch_npu import formats, legal
 from torch_npu.state import Process, raise_fault, setting
 from torch_npu.tensor import NpuTensor, sicken
 
@@ -48,11 +50,12 @@ def load_library(path):
 
 
 def _bound_inputs(name, host_data, count):
-    """Which input each key of the host data is bound to."""
+    """Which input each key of the host data is bound to (operation/hosttensor_binders)."""
     masked = bool(host_data.get("maskType"))
     if name == "PagedAttentionOperation":
         mla = bool(host_data.get("mlaVHeadSize"))
-        return {"contextLens": 4 - mla}, {"batchRunStatus": 5 - mla + masked, "qLens": 5 + masked}
+        following = 5 - mla + masked
+        return {"contextLens": 4 - mla}, {"batchRunStatus": following, "qLens": following}
     if name == "MultiLatentAttentionOperation":
         return {"contextLens": 5}, {"qSeqlen": 6 + masked}
     if name == "SelfAttentionOperation":
@@ -69,6 +72,7 @@ def _bound_inputs(name, host_data, count):
         return {"tokenOffset": first, "seqLen": first + 1}, {}
     return {
         "AllGatherVOperation": {"sendCount": 1, "recvCounts": 2, "rdispls": 3},
+        "AllToAllVV2Operation": {"sendCounts": 1, "sdispls": 2, "recvCounts": 3, "rdispls": 4},
         "ReduceScatterVOperation": {"sendCounts": 1, "sdispls": 2, "recvCount": 3},
         "LayerNormWithStrideOperation": {"strides": 3, "offset": 4},
         "RmsNormWithStrideOperation": {"strides": 2, "offset": 3},
@@ -76,11 +80,12 @@ def _bound_inputs(name, host_data, count):
 
 
 def _specs(tensors):
+    """The library takes a tensor's tag for its format, and reads only NCHW as ND."""
     assert type(tensors) is list
     assert all(isinstance(tensor, NpuTensor) for tensor in tensors), "a tensor is on the host"
     assert all(tensor.is_contiguous() for tensor in tensors)
     return [
-        TensorSpec(DType(dtype_name(t.dtype)), tuple(t.shape), MemoryFormat(t.acl_format))
+        TensorSpec(DType(dtype_name(t.dtype)), tuple(t.shape), MemoryFormat(t.acl_format or 2))
         for t in tensors
     ]
 
@@ -104,7 +109,7 @@ class OperationTorch:
             raise RuntimeError("[json.exception.type_error.302] type must be number")
         elif how == "fault":
             raise_fault()
-        elif how:
+        elif how and how != "scribble":
             return json.dumps({"result": int(how)})
         assert stage == "C" or self._op, "a call after a failed set_param uses a null pointer"
         try:
@@ -130,6 +135,7 @@ class OperationTorch:
     def infer_shape(self, inputs):
         def infer():
             outputs = rules.infer(self._op, _specs(inputs))
+            legal.check(self._name, self._op.soc, _specs(inputs))
             lists = {
                 "dtype": [spec.dtype.code for spec in outputs],
                 "format": [spec.format for spec in outputs],
@@ -143,6 +149,7 @@ class OperationTorch:
         def set_up():
             self._check_host_data(inputs)
             rules.setup(self._op, _specs(inputs), _specs(outputs))
+            legal.check(self._name, self._op.soc, _specs(inputs), _specs(outputs))
             self._set_up = _specs(inputs)
             return {"workspace_size": WORKSPACE, "setup_time": TIMES["setup_time"]}
 
@@ -160,6 +167,8 @@ class OperationTorch:
 
     def execute_out(self, inputs, outputs):
         self._answer("O", lambda: self._compute(inputs, outputs))
+        if setting("ATB") == "O:scribble":
+            inputs[-1].host.add_(1)
 
     def _check_host_data(self, inputs):
         required, optional = _bound_inputs(self._name, self._host_data, len(inputs))
@@ -170,13 +179,12 @@ class OperationTorch:
                 assert self._host_data.get(key) == due, f"host data {key} is not input {index}"
 
     def _compute(self, inputs, outputs):
-        op, operands = self._op, [tensor.host for tensor in inputs]
+        # The farm's maths takes an NZ tensor of rank 4 or more in the order of its storage.
+        op = self._op
+        operands = [formats.as_stored(x.host) if x.dim() > 3 else x.host for x in inputs]
         _specs(outputs)
         for output, source in op.aliases.items():
             assert outputs[output] is inputs[source], f"output {output} must be input {source}"
-        if self._name == "LinearOperation" and operands[1].dim() == 4:
-            batch, strips, rows, width = operands[1].shape
-            operands[1] = nz.to_nz(operands[1].reshape(batch, rows, strips * width), width)
         if self._name in ("AllReduceOperation", "AllGatherOperation"):
             assert os.environ["LCCL_DETERMINISTIC"] == "1"
             assert os.environ["HCCL_DETERMINISTIC"] == "true"

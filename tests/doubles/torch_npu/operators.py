@@ -1,13 +1,12 @@
 """The functions of `torch_npu`, worked out from its documentation."""
 
 import functools
-import warnings
 
 import torch
 import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_npu.state import Process
+from torch_npu import formats
 from torch_npu.tensor import NpuTensor, sicken
 
 
@@ -25,14 +24,24 @@ def _on_device(function):
 
 
 def npu_format_cast(tensor, acl_format, /):
+    """aten/common/FormatCastKernelNpu.cpp: between base formats, only the tag changes."""
     assert isinstance(tensor, NpuTensor)
     assert isinstance(acl_format, int)
-    if acl_format not in (0, 1, 2, 3, 4, 29, 30, 32):
+    if acl_format not in list(formats.Format):
         raise RuntimeError(f"unknown format type: {acl_format}")
-    if acl_format in (3, 4, 29, 32) and not Process.internal_formats:
-        warnings.warn("Cannot create tensor with internal format", stacklevel=2)
-        acl_format = 2
-    return NpuTensor(tensor.host.clone(), acl_format)
+    if tensor.acl_format == acl_format:
+        return tensor
+    if tensor.acl_format in formats.BASE and acl_format in formats.BASE:
+        formats.tag(tensor.host, acl_format)
+        return tensor
+    # A 950 takes the layout from the view's shape, which is wrong for a reshaped NZ tensor.
+    assert tensor.acl_format in formats.BASE or tensor._base is None, "a cast of an NZ view"
+    return NpuTensor(tensor.host.clone(), formats.granted(tensor.host, acl_format))
+
+
+def npu_dtype_cast(tensor, dtype, /):
+    assert isinstance(tensor, NpuTensor)
+    return tensor.to(dtype)
 
 
 def get_npu_format(tensor, /):

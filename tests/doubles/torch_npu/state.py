@@ -7,6 +7,11 @@ def setting(name, default=""):
     return os.environ.get(f"DOUBLE_NPU_{name}", default)
 
 
+def is_950():
+    """From this chip on, there are only aclnn operators (NpuVariables.cpp, IsAclnnOnly)."""
+    return setting("CHIP").startswith("Ascend950")
+
+
 def visible_ids():
     count = int(setting("COUNT", "2"))
     value = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")

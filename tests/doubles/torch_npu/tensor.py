@@ -6,7 +6,8 @@ import weakref
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_npu.state import Process, raise_fault, setting
+from torch_npu import formats
+from torch_npu.state import Process, is_950, raise_fault, setting
 
 aten = torch.ops.aten
 
@@ -24,7 +25,7 @@ class NpuTensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
-    def __new__(cls, host, acl_format=2):
+    def __new__(cls, host, acl_format=None):
         assert Process.index is not None, "the device is used before set_device"
         tensor = torch.Tensor._make_wrapper_subclass(
             cls,
@@ -34,9 +35,14 @@ class NpuTensor(torch.Tensor):
             dtype=host.dtype,
             device=f"npu:{Process.index}",
         )
-        tensor.host, tensor.acl_format = host, acl_format
+        tensor.host = host
+        formats.tag(host, acl_format)
         _count(host.untyped_storage())
         return tensor
+
+    @property
+    def acl_format(self):
+        return formats.format_of(self.host)
 
     def __repr__(self):
         return f"npu({self.host})"
@@ -57,19 +63,36 @@ class NpuTensor(torch.Tensor):
         if to_host or func is aten._local_scalar_dense.default:
             Process.check()
         _fall_back(func)
-        args, kwargs = tree_map_only(cls, lambda tensor: tensor.host, (args, kwargs))
+        compatible = os.environ.get("TORCH_NPU_USE_COMPATIBLE_IMPL") == "1"
+        if func is aten.gelu.default and not (is_950() or compatible):
+            kwargs["approximate"] = "tanh"  # op-plugin, opapi/GeluOutKernelNpuOpApi.cpp
+        unwrap = _copied(func, leaves, to_host) if func in _MOVES else lambda tensor: tensor.host
+        args, kwargs = tree_map_only(cls, unwrap, (args, kwargs))
         result = func(*args, **kwargs)
         if to_host or (func is aten.copy_.default and not isinstance(leaves[0], cls)):
             return result
         if func not in _MOVES and not func.is_view:
             sicken(tree_leaves(result))
         known = {id(leaf.host): leaf for leaf in leaves if isinstance(leaf, cls)}
-        kept = leaves[0].acl_format if func.is_view else 2
         return tree_map_only(
-            torch.Tensor,
-            lambda host: known[id(host)] if id(host) in known else cls(host, kept),
-            result,
+            torch.Tensor, lambda host: known[id(host)] if id(host) in known else cls(host), result
         )
+
+
+def _copied(func, leaves, to_host):
+    """Returns how a copy reads a tensor (aten/ops/op_api/CopyKernelOpApi.cpp, copy_).
+
+    A 950 copies an internal format only to the host. Releases before August 2026 give the bytes
+    as they lie there, in the wrong order.
+    """
+    internal = any(isinstance(x, NpuTensor) and x.acl_format not in formats.BASE for x in leaves)
+    if not (internal and is_950()):
+        return lambda tensor: tensor.host
+    if not (to_host or (func is aten.copy_.default and leaves[0].is_cpu)):
+        raise RuntimeError(
+            "The copy_ operator with internal format tensors is not supported on Ascend950"
+        )
+    return lambda tensor: formats.as_stored(tensor.host) if setting("VERSION") else tensor.host
 
 
 def sicken(results):
@@ -89,6 +112,10 @@ def _refuse_host_tensors(func, leaves):
 
 def _fall_back(func):
     name = func._schema.name
+    if name in setting("HOST_KERNELS", "aten::sinc").split(",") and name not in _warned:
+        _warned.add(name)  # op-plugin, aclops/SincKernelNpu.cpp: it obeys no variable.
+        text = f"kernel [{name.removeprefix('aten::')}] is not supported by NPU currently."
+        os.write(2, f"[W] Warning: {text} Now this kernel is running on CPU.\n".encode())
     if name not in setting("FALLBACK", "aten::special_airy_ai").split(","):
         return
     if os.environ.get("TORCH_NPU_FALLBACK_CPU_DISABLE") == "1" and setting("VERSION") == "":

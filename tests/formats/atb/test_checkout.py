@@ -61,6 +61,26 @@ def test_it_comes_before_our_own_operator():
     assert run(row("RmsNorm", {"layerType": 1}, "4,64;64")).status == "unsupported"
 
 
+RELU = row("Activation", {"activationType": 1}, "4,8", "float", **DECLARED) | {"OutDType": "float"}
+NZ_LINEAR = row("Linear", {"hasBias": False}, "8,64;1,4,32,16", InFormat="nd;fractal_nz")
+
+
+def test_its_zero_makes_the_outputs_and_remembers_no_earlier_row():
+    for fill, elements in (("customize", 5 * 32), ("random", 4 * 8)):
+        cells = RELU | {"DataGenType": fill}
+        native = run_npu_row(cells, provider="atb", atb_checkout=CHECKOUT)
+        for outcome in (run(cells), native):
+            assert (outcome.status, outcome.accuracy.elements) == ("passed", elements)
+
+
+def test_a_weight_that_was_reshaped_after_its_cast_is_read_as_a_card_holds_it():
+    assert run(NZ_LINEAR).status == "passed"
+    for provider in ("atb", "torch"):
+        old_950 = {"chip": "Ascend950PR_9599", "version": "2.12.0"}
+        outcome = run_npu_row(NZ_LINEAR, old_950, provider=provider, atb_checkout=CHECKOUT)
+        assert outcome.status == "passed", outcome.reason
+
+
 def test_what_it_lacks_stays_ours():
     assert run(row("Softmax", {"axes": [-1]}, "4,8")).reference.startswith("draws")
     negative = add_row(InShape="4,8;3,5", ExpectedError="I:ERROR_INVALID_TENSOR_DIM")
