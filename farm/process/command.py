@@ -6,7 +6,8 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from farm.errors import describe_exit
 
 _KEPT_BYTES = 32 << 10
 """Of the start of the output, and again of its end."""
+_POLL_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ def run_command(
     env: Mapping[str, str] | None = None,
     *,
     capture: bool = False,
+    stopped: Callable[[], object] = bool,
 ) -> Finished:
-    """Runs the command in its own session, so that a timeout also ends all of its children."""
+    """Runs the command in its own session, so that a timeout also ends all of its children.
+
+    Once `stopped` returns something true, the command is ended as if its time had run out.
+    """
     shown = " ".join(shlex.join(map(str, command)).splitlines())
     kept = bytearray(f"$ {shown}\n".encode(errors="replace"))
     with tempfile.TemporaryFile() as output:
@@ -68,10 +74,11 @@ def run_command(
         pipe = process.stdout or process.stderr
         reader = threading.Thread(target=_keep_both_ends, args=(pipe, kept), daemon=True)
         reader.start()
-        code = None
+        code, deadline = None, time.monotonic() + timeout
         try:
-            with suppress(subprocess.TimeoutExpired):
-                code = process.wait(timeout)
+            while code is None and (left := deadline - time.monotonic()) > 0 and not stopped():
+                with suppress(subprocess.TimeoutExpired):
+                    code = process.wait(min(left, _POLL_S))
         finally:
             _kill_family(process)
         reader.join(timeout=2)  # A daemon that the command started may hold the pipe open.

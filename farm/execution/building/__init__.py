@@ -1,1 +1,1 @@
-"""For cases that compile something first: source snapshots, a build cache and child processes."""
+"""Building what is tested: git commits, snapshots of files, and the cache that all builds share."""

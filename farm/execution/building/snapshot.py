@@ -1,11 +1,11 @@
-"""A source tree as one file, which travels to nodes and whose digest keys their builds."""
+"""Sources or artifacts as one file, which travels to nodes and is known by its digest."""
 
 import gzip
 import os
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,13 +26,25 @@ def pack(tree: Path, cache: Path | None, *, products: Collection[str] = ()) -> C
     """Leaves out hidden folders, CMake's build folders, and `products` at the top."""
     root = cache_folder(cache)
     left_out = {root.resolve(), *((tree / name).resolve() for name in ("results", *products))}
-    files = _within_limits(tree, _walk(tree, left_out))
     with tempfile.TemporaryDirectory(dir=root) as drafts:
         draft = Path(drafts, NAME)
-        _write(draft, tree, files)
-        packed = CaseFile.of(NAME, draft)
+        packed = pack_files(tree, _walk(tree, lambda folder: _is_source(folder, left_out)), draft)
         with entry(cache, packed.digest) as kept:
             return replace(packed, path=str(draft.replace(kept.folder / NAME)))
+
+
+def pack_files(tree: Path, files: Iterable[Path], archive: Path) -> CaseFile:
+    """Writes these files of `tree` to `archive`. A link is stored as the file that it leads to."""
+    _write(archive, tree, _within_limits(tree, files))
+    return CaseFile.of(archive.name, archive)
+
+
+def files_below(path: Path) -> Iterator[Path]:
+    """Returns a file itself, or every file in a folder but Python's bytecode."""
+    if path.is_dir():
+        yield from _walk(path, lambda folder: folder.name not in ("__pycache__", ".git"))
+    elif path.is_file():
+        yield path
 
 
 def unpack(archive: Path, tree: Path) -> None:
@@ -42,33 +54,36 @@ def unpack(archive: Path, tree: Path) -> None:
         tar.extractall(tree, filter="data")
 
 
-def _walk(tree: Path, left_out: set[Path]) -> Iterator[Path]:
+def _is_source(folder: Path, left_out: set[Path]) -> bool:
+    return not (
+        folder.name.startswith((".", "__pycache__"))
+        or folder.resolve() in left_out
+        or (folder / "CMakeCache.txt").exists()
+    )
+
+
+def _walk(tree: Path, wanted: Callable[[Path], bool]) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise FarmError(f"{error.filename}: {error.strerror}")
 
-    def is_source(folder: Path) -> bool:
-        target = folder.resolve()
-        return not (
-            folder.name.startswith((".", "__pycache__"))
-            or target in left_out
-            or folder.parent.resolve().is_relative_to(target)  # A link back up the tree.
-            or (folder / "CMakeCache.txt").exists()
-        )
+    def is_entered(folder: Path) -> bool:
+        leads_back = folder.parent.resolve().is_relative_to(folder.resolve())
+        return wanted(folder) and not leads_back
 
     for parent, folders, names in os.walk(tree, onerror=refuse, followlinks=True):
-        folders[:] = sorted(name for name in folders if is_source(Path(parent, name)))
+        folders[:] = sorted(name for name in folders if is_entered(Path(parent, name)))
         yield from filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
 
 
-def _within_limits(tree: Path, files: Iterator[Path]) -> list[Path]:
+def _within_limits(tree: Path, files: Iterable[Path]) -> list[Path]:
     kept, size = [], 0
     for file in files:
         kept.append(file)
         size += file.stat().st_size
         if len(kept) > MOST_FILES or size > MOST_BYTES:
             limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 30} GiB"
-            raise FarmError(f"{tree}: a source tree may hold at most {limit}")
-    return kept
+            raise FarmError(f"{tree}: sources or artifacts may hold at most {limit}")
+    return list(dict.fromkeys(kept))
 
 
 def _write(archive: Path, tree: Path, files: list[Path]) -> None:
