@@ -20,6 +20,7 @@ import ray
 from farm.cases.model import CaseFile
 from farm.cluster.progress_log import ExecutorFolder
 from farm.devices.base import DEVICES
+from farm.execution.building import snapshot
 from farm.process import environment, reaper
 from farm.process.output_log import STACK_SIGNAL, read_log
 
@@ -57,8 +58,11 @@ class Holder:
         card = int(ids[0]) if ids else None
         return Holding(card, self._folder, self._mark, sorted(os.sched_getaffinity(0)))
 
-    def environment(self, setup: Sequence[Path], env: Mapping[str, str]) -> dict[str, str]:
-        return environment.resolve(setup, env)
+    def environment(
+        self, setup: Sequence[Path], env: Mapping[str, str], artifacts: CaseFile | None
+    ) -> dict[str, str]:
+        build = snapshot.unpacked(artifacts) if artifacts else None
+        return environment.undoable(environment.resolve(setup, env, build))
 
     def find(self, file: CaseFile) -> str | None:
         """The file's own path, if this node has the same contents there."""

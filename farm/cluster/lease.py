@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -136,9 +137,11 @@ class DeviceLease:
 
     async def _environment(self, target: Soc, visible: Sequence["DeviceLease"]) -> dict[str, str]:
         if target not in self._environments:
-            wanted = self._setup.environments[target]
+            wanted, archive = self._setup.environments[target], self._setup.artifacts
+            if archive:
+                archive = replace(archive, path=(await self.provide([archive]))[archive.digest])
             self._environments[target] = await from_holder(
-                self.holder.environment.remote(wanted.setup, wanted.env)
+                self.holder.environment.remote(wanted.setup, wanted.env, archive)
             )
         variable = DEVICES[self.slot.kind].visibility_variable
         cards = ",".join(str(lease.holding.card) for lease in visible)

@@ -36,3 +36,5 @@ class SweepSetup:
     allow_mixed_builds: bool = False
     operators: frozenset[str] = frozenset()
     """The operators that the sweep's rows name."""
+    artifacts: CaseFile | None = None
+    """The archive of the build under test. Each node unpacks it into its $FARM_BUILD."""

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from farm.cases.model import Case, CaseFile, InvalidCase
-from farm.debugging.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
+from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.debugging.lookup import Stored
 from farm.errors import FarmError
 from farm.formats.restore import restore_case

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from farm.cases.model import CaseFile
 from farm.devices.base import Device
+from farm.process.libraries import LoadedLibraries
 from farm.providers.base import PROVIDERS, Provider
 from farm.settings import Settings
 from farm.socs import DEFAULT_SOC, Soc
@@ -31,6 +32,9 @@ class Context:
     scratch: Path = field(default_factory=lambda: Path(tempfile.gettempdir()))
     """A folder for temporary files. In a sweep, it is removed at the end."""
     rank: int = 0
+    libraries: LoadedLibraries | None = None
+    hand_over_timing: Callable[[Callable[[], object]], None] | None = None
+    """If this is set, a trial does not time its case, and passes the kernel's launch to this."""
     _providers: dict[str, Provider] = field(default_factory=dict)
 
     def provider(self, name: str) -> Provider:

@@ -13,6 +13,7 @@ from farm.execution.opening import new_context
 from farm.formats.base import FORMATS
 from farm.outcome import Outcome
 from farm.process.forks import ending_forked_children
+from farm.process.libraries import LoadedLibraries
 from farm.settings import Settings
 from farm.socs import Soc
 
@@ -30,7 +31,9 @@ def configure(
     choose_provider: bool = False,
 ) -> Context:
     """Makes this process ready for cases. Raises FarmError for a setting that cannot be met."""
+    libraries = LoadedLibraries()
     context = new_context(device, settings, soc, plugins, choose_provider=choose_provider)
+    context.libraries = libraries
     for each in FORMATS.values():
         each.open(context)
     return context

@@ -13,6 +13,7 @@ from pydantic import (
     create_model,
 )
 
+from farm.execution.building.source import SourceSection
 from farm.fields import JobPath, OneOrMore, SocName
 from farm.formats.base import FORMATS
 from farm.job.known_failures import KnownFailure
@@ -35,6 +36,13 @@ class Job(Settings, Environment):
     select: Annotated[Selection, RESUMABLE] = Selection()
     plugins: Annotated[OneOrMore[JobPath], RESUMABLE] = ()
     max_elements: PositiveInt | None = None
+
+    # The build under test
+    source: SourceSection | None = None
+    commit: str | None = None
+    """The revision of `source` to build. None means the working tree."""
+    bisect_minutes: Annotated[PositiveFloat | None, RESUMABLE] = None
+    """The time that a sweep may spend afterwards on bisecting the regressions that it opened."""
 
     # Where
     device: str | None = None

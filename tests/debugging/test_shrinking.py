@@ -3,7 +3,7 @@ import math
 import pytest
 
 import farm
-from farm.debugging.case_runner import Setup, ThisProcess
+from farm.formats.case_runner import Setup, ThisProcess
 from farm.debugging.replay import Replay
 from farm.debugging.shrinking import shrink
 from farm.settings import Settings

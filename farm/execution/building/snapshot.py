@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from farm.cases.model import CaseFile
 from farm.errors import FarmError
@@ -52,6 +53,19 @@ def unpack(archive: Path, tree: Path) -> None:
     shutil.rmtree(tree, ignore_errors=True)
     with tarfile.open(archive) as tar:
         tar.extractall(tree, filter="data")
+
+
+def unpacked(archive: CaseFile) -> Path:
+    """Returns a folder of this node that holds the archive's files. They are unpacked once."""
+    with entry(None, "unpacked", archive.digest) as kept:
+        tree = kept.folder / "files"
+
+        def make() -> dict[str, Any]:
+            unpack(Path(archive.path), tree)
+            return {"products": list(map(str, tree.rglob("*")))}
+
+        kept.once("unpack", make)
+    return tree
 
 
 def _is_source(folder: Path, left_out: set[Path]) -> bool:

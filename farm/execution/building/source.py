@@ -141,19 +141,6 @@ class Builder:
             yield from files
 
 
-def unpacked(archive: Path, digest: str) -> Path:
-    """Returns a folder on this node that holds the artifacts. It is made once for each digest."""
-    with entry(None, ARCHIVE, digest) as kept:
-        folder = kept.folder / "artifacts"
-
-        def unpack() -> dict[str, Any]:
-            snapshot.unpack(archive, folder)
-            return {"products": list(map(str, folder.rglob("*")))}
-
-        kept.once("unpack", unpack)
-    return folder
-
-
 def _matches(top: Path, pattern: str) -> list[Path]:
     try:
         return sorted(top.glob(pattern))
