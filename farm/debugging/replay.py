@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from farm.cases.model import Case, CaseFile, InvalidCase
-from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.debugging.lookup import Stored
 from farm.errors import FarmError
+from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.formats.restore import restore_case
 from farm.job.model import job_model
 from farm.outcome import Outcome

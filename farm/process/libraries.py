@@ -51,7 +51,7 @@ class LoadedLibraries:
             self._seen |= new
             for path in sorted(filter(self._is_under_test, new)):
                 with suppress(OSError):
-                    name = str(path) if path.name in self._hashes else path.name
+                    name = str(path) if library_name(path) in self._hashes else library_name(path)
                     self._hashes = self._hashes | {name: library_hash(path)}
         return self._hashes
 
@@ -69,6 +69,11 @@ class LoadedLibraries:
 
 def is_library(path: Path) -> bool:
     return ".so" in path.suffixes
+
+
+def library_name(path: Path) -> str:
+    """Returns the file's name without the version that may follow `.so`."""
+    return path.name.rpartition(".so")[0] + ".so"
 
 
 def library_hash(path: Path) -> str:

@@ -3,9 +3,9 @@ import math
 import pytest
 
 import farm
-from farm.formats.case_runner import Setup, ThisProcess
 from farm.debugging.replay import Replay
 from farm.debugging.shrinking import shrink
+from farm.formats.case_runner import Setup, ThisProcess
 from farm.settings import Settings
 from farm.socs import DEFAULT_SOC
 from tests.support.rows import add_row, to_case

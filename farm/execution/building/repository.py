@@ -125,7 +125,9 @@ class Repository:
             _replace(folder / name, self.top / name)
 
     def _submodules(self, commit: str) -> list[tuple[str, str]]:
-        entries = (line.partition("\t") for line in self._read("ls-tree", "-rz", commit).split("\0"))
+        entries = (
+            line.partition("\t") for line in self._read("ls-tree", "-rz", commit).split("\0")
+        )
         return [
             (name, facts.split()[2])
             for facts, _, name in entries

@@ -14,7 +14,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PositiveFloat
 
 from farm.cases.model import CaseFile
-from farm.devices.base import DEVICES
 from farm.errors import FarmError, Incomplete
 from farm.execution.building import snapshot
 from farm.execution.building.cache import entry
@@ -28,6 +27,7 @@ log = logging.getLogger(__name__)
 ARCHIVE = "artifacts.tar.gz"
 
 _LOG_LINES = 20
+_NO_CARDS = {"ASCEND_RT_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": ""}
 _COMPILERS = ("cc", "c++", "gcc", "g++", "clang++", "bisheng", "ccec", "nvcc")
 _TOOL_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "ASCEND_HOME_PATH")
 
@@ -44,7 +44,7 @@ class SourceSection(Section):
     build: str = ""
     """A shell command. It is left out where the artifacts are files of the repository itself."""
     artifacts: Annotated[OneOrMore[Annotated[str, AfterValidator(_inside)]], Field(min_length=1)]
-    operators: dict[str, OneOrMore[str]] = {}
+    operators: dict[str, OneOrMore[str]] = Field(default_factory=dict)
     """Patterns for the sources of each operator."""
     build_timeout: PositiveFloat = 1800
     cache: JobPath | None = None
@@ -118,8 +118,7 @@ class Builder:
         return {"products": [archive.path], "digest": archive.digest}
 
     def _run(self, revision: Revision, top: Path, log_file: Path) -> None:
-        no_cards = {kind.visibility_variable: "" for kind in DEVICES.values()}
-        env = detached_environment() | {name: "" for name in no_cards if name}
+        env = detached_environment() | _NO_CARDS
         command, timeout = ["bash", "-ec", self._source.build], self._source.build_timeout
         finished = run_command(command, top, timeout, env, stopped=self._stopped)
         log_file.write_text(finished.log, encoding="utf-8")
