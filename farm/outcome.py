@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,19 @@ TESTED = BLAMED | {Status.PASSED}
 
 OVER_MAX_ELEMENTS = "(--max-elements)"
 """Ends the reason of a row that the job itself asked to skip for its size."""
+
+_ASKED_SKIP = re.compile(
+    f"{re.escape(OVER_MAX_ELEMENTS)}$|^the row is not for |^is_enabled is False$"
+    "|^the case is disabled$|^executed, but not compared$|^the [a-z]+ stage did not pass$"
+)
+
+
+def is_intended_skip(reason: str | None) -> bool:
+    """Says whether a skip is one that the job or its rows ask for, or that another row explains.
+
+    Any other skip, such as one for lack of memory or of devices, leaves a case untested.
+    """
+    return reason is None or bool(_ASKED_SKIP.search(reason))
 
 
 def tally(counts: Mapping[Status, int]) -> str:

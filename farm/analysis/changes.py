@@ -11,7 +11,7 @@ class ChangeKind(StrEnum):
     STATUS = "status"
     PRECISION = "precision"
     LATENCY = "latency"
-    """Of any measure of speed."""
+    """This is the kind of every measure of speed."""
 
     @classmethod
     def of(cls, measure: Measure | None) -> "ChangeKind":
@@ -41,7 +41,7 @@ class Change:
     track: str
     run_id: str
     started_at: datetime
-    """Both are of the first run affected."""
+    """`run_id` and `started_at` are those of the first run that was affected."""
     before: float | str
     after: float | str
     latest: float | str
@@ -51,11 +51,16 @@ class Change:
     """`step`, `creep`, `flapping`, or `confirmed` by a second measurement in the same sweep."""
     group: str
     suspects: tuple[str, ...]
-    """What differed from the run before."""
+    """Each names something that differed from the run before."""
     good_since: datetime
-    """When the results that show what was normal begin."""
+    """The start of the earlier results that show what was normal."""
+    latest_at: datetime
+    """The start of the run that gave `latest`."""
+    error_ratio: float | None = None
+    """The error of the latest result, if that result did not pass."""
     closed_at: datetime | None = None
     note: str | None = None
+    accepted_by: str | None = None
 
     @property
     def is_open(self) -> bool:
@@ -70,7 +75,7 @@ class Change:
 
 
 def movement(before: float | str | None, after: float | str | None, unit: str | None) -> str:
-    """As in `120 -> 150 us (+25.0%)`."""
+    """Words a change, as in `120 -> 150 us (+25.0%)`."""
     if not (isinstance(before, int | float) and isinstance(after, int | float)):
         return f"{before or 'absent'} -> {after or 'absent'}"
     if unit == "error_ratio":

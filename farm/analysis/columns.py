@@ -15,14 +15,17 @@ Bools = npt.NDArray[np.bool_]
 class Columns:
     def __init__(self, table: pa.Table) -> None:
         self._table = table
+        self._numbers: dict[str, Floats] = {}
         self._encoded: dict[str, tuple[Ints, list[str | None]]] = {}
 
     def numbers(self, name: str) -> Floats:
-        """Null becomes NaN."""
+        """Returns a column as floats, with NaN for null."""
         column = self._table[name]
         if column.null_count == len(column):
             return np.broadcast_to(np.nan, len(column))
-        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+        if name not in self._numbers:
+            self._numbers[name] = np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+        return self._numbers[name]
 
     def flags(self, name: str) -> Bools:
         return np.asarray(self._table[name].fill_null(False).to_numpy())
@@ -36,20 +39,20 @@ class Columns:
         return [words[code] for code in codes[rows].tolist()]
 
     def mapped(self, name: str, numbers: Mapping[str, float]) -> Floats:
-        """Each row's text looked up in `numbers`, or 0."""
+        """Looks up each row's text in `numbers`. A text that is not there gives 0."""
         codes, words = self.encoded(name)
         table = np.array([numbers.get(word or "", 0) for word in words], float)
         return np.broadcast_to(table, len(codes)) if len(words) == 1 else table[codes]
 
     def combined(self, *names: str) -> Ints:
-        """A code for each row, equal where all these columns are."""
+        """Returns a code for each row, which is equal where all these columns are."""
         codes = self.encoded(names[0])[0]
         for name in names[1:]:
             codes = self.refine(codes, name, slice(None))
         return codes
 
     def refine(self, codes: Ints, name: str, rows: Ints | slice) -> Ints:
-        """`codes`, which belong to `rows`, told apart further by one column."""
+        """Returns new codes for `rows`, which are equal where `codes` and one more column are."""
         more, words = self.encoded(name)
         if len(words) == 1:
             return codes
@@ -57,7 +60,7 @@ class Columns:
         return np.asarray(pairs.dictionary_encode().indices.to_numpy())
 
     def encoded(self, name: str) -> tuple[Ints, list[str | None]]:
-        """A code for each row, and the word of each code."""
+        """Returns a code for each row, and the word of each code."""
         if name not in self._encoded:
             self._encoded[name] = _encoded(self._table[name])
         return self._encoded[name]

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from farm.analysis import policy
 from farm.analysis.columns import Bools, Columns, Floats, Ints
 from farm.analysis.lines import Lines, collapse
+from farm.analysis.unreadable_rows import former_ids, with_former_ids
 from farm.measures import LATENCY, Measure, measure_columns
-from farm.outcome import NOT_RUN, Status
+from farm.outcome import NOT_RUN, Status, is_intended_skip
 from farm.store.details import Details
 from farm.store.layout import Store
 from farm.store.reading import empty_table, read_columns, read_each, read_results
@@ -22,7 +23,7 @@ from farm.store.runs import Run
 from farm.store.schema import KEY
 
 STATUSES = tuple(Status)
-"""A status line's values are places in this."""
+"""The values of a status line are places in this tuple."""
 
 
 def ranks(statuses: Iterable[Status]) -> list[int]:
@@ -30,7 +31,7 @@ def ranks(statuses: Iterable[Status]) -> list[int]:
 
 
 class Series(NamedTuple):
-    """Within one track."""
+    """What has one history within a track."""
 
     case_id: str
     soc: str
@@ -45,7 +46,7 @@ class Naming(NamedTuple):
 
 _TEXT = (
     *("soc", "target_soc", "provider", "status", "judged_by", "known_failure", "error_basis"),
-    *("chip", "timing_method", "node", "device", "device_id", "files"),
+    *("chip", "timing_method", "node", "device", "device_id", "files", "case_format", "reason"),
 )
 """Columns that have few distinct values."""
 _OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us")
@@ -64,6 +65,8 @@ class History:
         kept = {run.run_id for run in sound}
         self.damaged = [run for run in runs if run.run_id not in kept]
         tables = [reading.results for _, reading in whole]
+        former = former_ids(tables, lambda run, names: _results_if_whole(store, sound[run], names))
+        tables = [with_former_ids(table, former) for table in tables]
         sizes = [len(table) for table in tables]
         self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
         self.columns = Columns(pa.concat_tables(tables or [empty_table(columns)]))
@@ -75,19 +78,44 @@ class History:
         }
         self.of = cache(self._measured)
         """Returns the lines of a measure."""
-        self._names = cache(lambda run: _read_names(store, sound[run]))
+        self.judged = cache(self._judged)
+        """Returns the lines of a measure in which regressions are sought: those of passes."""
+        self._names = cache(lambda run: _read_names(store, sound[run], former))
         self._details = cache(lambda run: _read_details(store, sound[run]))
 
     @cached_property
     def status(self) -> Lines:
-        values = self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
-        return self.lines(values, np.ones(len(values), bool))
+        return self.lines(self._ranks, np.ones(len(self.run_of), bool))
+
+    @cached_property
+    def verdicts(self) -> Lines:
+        """The status lines without the skips that were intended. An import gives no reasons."""
+        skipped = self._ranks == STATUSES.index(Status.SKIPPED)
+        if not skipped.any():
+            return self.status
+        codes, reasons = self.columns.encoded("reason")
+        intended = np.array(list(map(is_intended_skip, reasons)))[codes]
+        intended |= np.array([run.imported for run in self.runs])[self.run_of]
+        return self.lines(self._ranks, ~(skipped & intended))
+
+    def last_verdict(self, row: int) -> int:
+        """Returns the row that holds the latest verdict of this row's series."""
+        return int(self._last_verdicts[self.series_of[row]])
+
+    def _judged(self, measure: Measure) -> Lines:
+        """The error of a failure is left out, because the failure is a regression already."""
+        lines = self.of(measure)
+        if self.passed[lines.rows].all():
+            return lines
+        where = np.zeros(len(self.run_of), bool)
+        where[lines.rows] = self.passed[lines.rows]
+        return self.lines(self.columns.numbers(measure.column), where, like=measure.basis)
 
     def _measured(self, measure: Measure) -> Lines:
         values = self.columns.numbers(measure.column)
         sound = np.isfinite(values)
         if not measure.is_error:
-            sound &= self._passed & (values > 0) & ~self.columns.flags("disturbed")
+            sound &= self.passed & (values > 0) & ~self.columns.flags("disturbed")
         if measure is LATENCY and "cpu" in self.columns.encoded("device")[1]:
             scattered = self.columns.numbers("latency_spread_us") > policy.MOST_SCATTER * values
             sound &= ~(scattered & (self.columns.mapped("device", {"cpu": 1}) > 0))
@@ -95,13 +123,13 @@ class History:
 
     @cached_property
     def flaky(self) -> Bools:
-        """For each row."""
+        """Says for each row whether a retry changed its verdict."""
         return self.columns.flags("flaky")
 
     def lines(
         self, values: Floats, where: Bools, like: Sequence[str] = (), *, median: bool = False
     ) -> Lines:
-        """A line for each series and value of the columns `like`. See `collapse`."""
+        """Makes a line for each series and value of the columns `like`. See `collapse`."""
         rows, line_of, runs = self._by_series
         if not where.all():
             kept = np.flatnonzero(where[rows]) if where.any() else slice(0)
@@ -114,13 +142,13 @@ class History:
         return Series(*(self.columns.text(name, row) or "" for name in Series._fields))
 
     def names(self, row: int) -> list[Naming]:
-        """What the latest run of this row's series called it, those rows first that ran."""
+        """Returns the names that the series had in its latest run, first of rows that ran."""
         run = int(self._last_run[self.series_of[row]])
         series = self.series(row)
         return self._names(run).get(series) or [Naming(series.case_id, "")]
 
     def details(self, row: int) -> Details:
-        """Of a result whose case has files."""
+        """Returns the details of a result whose case has files. Others get empty details."""
         return Details.of(self._details(int(self.run_of[row])).get(self.series(row)))
 
     @cached_property
@@ -135,12 +163,24 @@ class History:
         return rows, packed, self.run_of[rows]
 
     @cached_property
-    def _passed(self) -> Bools:
+    def passed(self) -> Bools:
+        """Says for each row whether it passed."""
         return self.columns.mapped("status", {Status.PASSED.value: 1}) > 0
 
     @cached_property
+    def _ranks(self) -> Floats:
+        return self.columns.mapped("status", {s.value: rank for rank, s in enumerate(STATUSES)})
+
+    @cached_property
+    def _last_verdicts(self) -> Ints:
+        rows = self.verdicts.rows[self.verdicts.last_points]
+        by_series = np.zeros(len(self.status), np.int64)
+        by_series[self.series_of[rows]] = rows
+        return by_series
+
+    @cached_property
     def _last_run(self) -> Ints:
-        """Of each series."""
+        """The latest run of each series."""
         return self.status.runs[self.status.last_points]
 
 
@@ -167,9 +207,12 @@ def _read(store: Store, run: Run, columns: Sequence[str]) -> _Reading:
     return _Reading(results.select(columns), firsts)
 
 
-def _read_names(store: Store, run: Run) -> dict[tuple[str, ...], list[Naming]]:
+def _read_names(
+    store: Store, run: Run, former: dict[str, str]
+) -> dict[tuple[str, ...], list[Naming]]:
     order = ["source_file", "source_line"]
     table = _results_if_whole(store, run, [*Series._fields, *Naming._fields, "status", *order])
+    table = with_former_ids(table, former)
     not_run = pc.is_in(table["status"], pa.array([status.value for status in NOT_RUN]))
     table = table.append_column("not_run", not_run)
     table = table.sort_by([(name, "ascending") for name in ["not_run", *order]])
@@ -188,7 +231,7 @@ def _read_details(store: Store, run: Run) -> dict[tuple[str, ...], str]:
 
 
 def _results_if_whole(store: Store, run: Run, columns: Sequence[str]) -> pa.Table:
-    """Damage to a column that only labels the history need not cost the run."""
+    """Returns no rows if these columns are damaged. They only label the history."""
     for _, table in read_each([run], lambda run: read_results(store, run, columns)):
         return table
     return empty_table(columns)

@@ -38,6 +38,10 @@ FLAKY_GAP = 10
 """A case is flaky once it has had that many short failures, each within this many runs."""
 LASTING_FAILURE = 3
 """Runs in a row, after which even a flaky case is broken."""
+FREQUENT_FAILURES, FREQUENT_WINDOW = 4, 6
+"""A flaky case is also broken when it has failed that many of this many consecutive runs."""
+LASTING_REPAIR = 3
+"""The passes in a row after which a case that failed so often has recovered."""
 
 LAPSE_TIME = timedelta(days=14)
 LAPSE_RUNS = 10

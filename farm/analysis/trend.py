@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from farm.analysis.columns import Floats, Ints
 from farm.analysis.history import STATUSES, History, ranks
 from farm.analysis.lines import Lines
 from farm.analysis.naming import case_ids, is_op
+from farm.analysis.restarts import Restarts, basis_difference
 from farm.measures import LATENCY, MEASURES, Measure
 from farm.outcome import TESTED, Status
 from farm.registry import unknown
@@ -36,7 +38,9 @@ class CasePoint:
     chip: str | None
     timing_method: str | None
     changes: tuple[str, ...]
-    """Those that start here."""
+    """The changes that start here."""
+    restarts: tuple[str, ...]
+    """Why a value of this run cannot be compared with the one before it, if it cannot."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,15 @@ class SuitePoint:
     passed: int
     tested: int
     pass_rate: float | None
-    """Like a report's, it leaves out what our rules judged."""
+    """As in a report, the rows that our own rules judged are left out."""
     figures: dict[str, float | None]
     """The worst error, and for each other measure an index: the geometric mean of each case's
     value over its own first. `latency_us` is a plain geometric mean."""
     worse: int
     better: int
-    """How many changes start here."""
+    """`worse` and `better` count the changes that start here."""
+    restarts: int
+    """The number of measures of cases that start afresh here."""
 
 
 def flattened(point: CasePoint | SuitePoint) -> dict[str, Any]:
@@ -75,7 +81,7 @@ class Trends:
             self._changes[change.case_id].append(change)
 
     def find(self, case: str, op: str | None = None) -> list[str]:
-        """The ids of the cases with this name, id, or beginning of an id."""
+        """Returns the ids of the cases with this name, id, or beginning of an id."""
         known = [
             (self._history.series(row).case_id, naming.case_name)
             for row in self._series_rows.tolist()
@@ -88,7 +94,7 @@ class Trends:
         return found
 
     def of_case(self, case_id: str) -> list[CasePoint]:
-        """Oldest first within each of its series."""
+        """Returns the points of a case, oldest first within each of its series."""
         return [point for line in self._lines_of[case_id] for point in self._points(line)]
 
     def _points(self, line: int) -> Iterable[CasePoint]:
@@ -102,6 +108,11 @@ class Trends:
                 marks[change.run_id].append(
                     "flaky" if change.state is ChangeState.FLAKY else str(change)
                 )
+        restarts = defaultdict(list)
+        for measure, of in by_run.items():
+            for (_, (_, old)), (index, (_, new)) in pairwise(sorted(of.items())):
+                if difference := basis_difference(history, measure, old, new):
+                    restarts[index].append(difference)
         for row, rank in zip(rows, history.status.values[span].tolist(), strict=True):
             index = int(history.run_of[row])
             run = history.runs[index]
@@ -120,6 +131,7 @@ class Trends:
                 chip=history.columns.text("chip", timed_row),
                 timing_method=history.columns.text("timing_method", timed_row),
                 changes=tuple(marks[run.run_id]),
+                restarts=tuple(restarts[index]),
             )
 
     def _by_run(self, measure: tuple[Lines, Ints], row: int) -> dict[int, tuple[float, int]]:
@@ -132,7 +144,7 @@ class Trends:
         return points
 
     def of_suite(self, op: str | None = None) -> list[SuitePoint]:
-        """One point for each run, SoC and provider, oldest first."""
+        """Returns one point for each run, SoC and provider, oldest first."""
         if op is None:
             everything = np.zeros(len(self._series_rows), np.int64)
             return self._summed(everything, lambda _: 0)[0]
@@ -150,7 +162,7 @@ class Trends:
     def _summed(
         self, part_of_series: Ints, part_of: Callable[[Change], int]
     ) -> dict[int, list[SuitePoint]]:
-        """The points of each part of the suite."""
+        """Returns the points of each part of the suite."""
         history = self._history
         setups = (history.series(row)[1:] for row in self._series_rows.tolist())
         keys = list(zip(part_of_series.tolist(), setups, strict=True))
@@ -177,6 +189,7 @@ class Trends:
             }
             counts = (figures.pop(name) for name in ("cases", "passed", "tested", "pass_rate"))
             cases, passed, tested, rate = counts
+            restarts = int(figures.pop("restarts"))
             worse, better = (moves[run.run_id, part, setup, good] for good in (False, True))
             points[part].append(
                 SuitePoint(
@@ -190,13 +203,14 @@ class Trends:
                     figures,
                     worse,
                     better,
+                    restarts,
                 )
             )
         return points
 
     @cached_property
     def _ops(self) -> list[str]:
-        """Of each series."""
+        """The operator of each series."""
         return [self._history.names(row)[0].op for row in self._series_rows.tolist()]
 
     @cached_property
@@ -227,7 +241,7 @@ def _plain(measure: Measure, value: float) -> float:
 
 
 def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray]:
-    """A SuitePoint's figures, for each run and within it each group of series. NaN is none."""
+    """Returns a SuitePoint's figures for each run and group of series, with NaN for no value."""
     size = groups * len(history.runs)
 
     def slots(lines: Lines) -> Ints:
@@ -252,8 +266,11 @@ def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray
         np.bincount(slots(status)[judged & np.isin(status.values, ranks(of))], minlength=size)
         for of in ([Status.PASSED], TESTED)
     )
+    restarts = Restarts(history).rows()
+    restarted = history.run_of[restarts] * groups + group_of[history.series_of[restarts]]
     with np.errstate(invalid="ignore"):
         return {
+            "restarts": np.bincount(restarted, minlength=size),
             "cases": np.bincount(slots(status), minlength=size),
             "passed": passed,
             "tested": tested,

@@ -1,8 +1,10 @@
 """`farm regressions` and `farm accept`."""
 
+import getpass
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,12 +14,16 @@ from farm.analysis.naming import case_ids, is_op, is_soc
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
 from farm.errors import FarmError
+from farm.files.escaping import printable
 from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
+    from farm.analysis.regressions import TrackChanges
     from farm.store.layout import Store
 
 _FIELDS = list(Change.__dataclass_fields__)
+_RUNS_WITH_RESTARTS = 10
+"""Without `--all`, the restarts of this many of the latest runs are shown."""
 
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,13 +50,15 @@ def regressions(
       farm regressions --track nightly --kind precision
       farm regressions --all --format json
     """
-    changes = _changes(store, track, **filters)
+    found = _search(store, track)
+    changes = _chosen(found, **filters)
     _print([change for change in changes if everything or change.is_open], output_format)
     states = Counter(change.state for change in changes)
     totals = f"{states[ChangeState.OPEN]:,} open on track {track}"
     others = [f"{count:,} {state}" for state, count in states.items() if state != ChangeState.OPEN]
     if others:
         totals += f"; {'' if everything else '--all '}also shows {', '.join(others)}"
+    _print_restarts(found, everything)
     click.echo(totals, err=True)
     raise click.exceptions.Exit(Exit.FOUND if states[ChangeState.OPEN] else Exit.GOOD)
 
@@ -58,6 +66,7 @@ def regressions(
 @main.command()
 @click.argument("names", metavar="CASE_OR_GROUP...", nargs=-1, required=True)
 @click.option("--note", required=True, help="Why. It is shown with the change from now on.")
+@click.option("--by", metavar="NAME", help="Who accepts it.  [default: your user name]")
 @_filters
 @track_option
 @store_option
@@ -65,6 +74,7 @@ def regressions(
 def accept(
     names: tuple[str, ...],
     note: str,
+    by: str | None,
     track: str,
     store: "Store",
     output_format: str,
@@ -81,7 +91,7 @@ def accept(
 
     if not note.strip():
         raise FarmError("--note must say why")
-    still_open = [change for change in _changes(store, track, **filters) if change.is_open]
+    still_open = [change for change in _chosen(_search(store, track), **filters) if change.is_open]
     cases = [(change.case_id, change.case_name) for change in still_open]
     chosen: set[Change] = set()
     for name in names:
@@ -90,19 +100,38 @@ def accept(
         if not named:
             raise FarmError(f"no open regression is of {name!r}; `farm regressions` lists them")
         chosen |= named
-    _print(regressions.accept(store, [c for c in still_open if c in chosen], note), output_format)
+    changes = [change for change in still_open if change in chosen]
+    _print(regressions.accept(store, changes, note, by or _user()), output_format)
 
 
-def _changes(
-    store: "Store", track: str, kind: str | None, op: str | None, soc: str | None
-) -> list[Change]:
+def _user() -> str:
+    with suppress(KeyError, OSError):  # In a container, the user may have no name.
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
+
+
+def _search(store: "Store", track: str) -> "TrackChanges":
     # On many small columns, Arrow's own allocator spends more time claiming pages than reading.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    from farm.analysis.regressions import changes_on
+    from farm.analysis.regressions import read_changes
+    from farm.store.reading import runs_of
 
+    return read_changes(store, runs_of(store, track))
+
+
+def _print_restarts(found: "TrackChanges", everything: bool) -> None:
+    recent = {run.run_id for run in found.searched[-_RUNS_WITH_RESTARTS:]}
+    for restart in found.restarts:
+        if everything or restart.run.run_id in recent:
+            click.echo(printable(restart.sentence), err=True)
+
+
+def _chosen(
+    found: "TrackChanges", kind: str | None, op: str | None, soc: str | None
+) -> list[Change]:
     return [
         change
-        for change in changes_on(store, track)
+        for change in found.changes
         if kind in (None, change.kind)
         and (op is None or is_op(change.op, op))
         and (soc is None or is_soc(change.soc, soc))
@@ -123,5 +152,5 @@ def _print(changes: Sequence[Change], output_format: str) -> None:
         title = f"Group {group}, since {start:%Y-%m-%d %H:%M}: "
         title += "; ".join(suspects) or "nothing that is recorded differs from the run before"
         columns = ["kind", "state", "case_name", "op", "soc", "change", "evidence"]
-        columns += ["note"] * any(change.note for change in of)
+        columns += [name for name in ("note", "accepted_by") if any(vars(c)[name] for c in of)]
         print_table([vars(change) | {"change": str(change)} for change in of], columns, title)

@@ -42,11 +42,12 @@ def trend(
       farm trend --op Linear --last 14
       farm trend --track nightly --format csv
     """
-    from farm.analysis.regressions import find_changes, history_of
+    from farm.analysis.regressions import changes_in, read_history
     from farm.analysis.trend import CasePoint, SuitePoint, Trends, flattened
+    from farm.store.reading import runs_of
 
-    history = history_of(store, track)
-    trends = Trends(history, find_changes(history))
+    history = read_history(store, runs_of(store, track))
+    trends = Trends(history, changes_in(store, history).changes)
     points: list[CasePoint] | list[SuitePoint]
     if case is None:
         points = trends.of_suite(op)
@@ -57,11 +58,13 @@ def trend(
         since = sorted({record["started_at"] for record in records})[-last:]
         records = [record for record in records if record["started_at"] >= since[0]]
     if output_format == "table" and case is not None:
-        records = [record | {"changes": "; ".join(record["changes"]) or None} for record in records]
+        for record in records:
+            record |= {name: "; ".join(record[name]) or None for name in ("changes", "restarts")}
     varying = [name for name in _SERIES if len({record.get(name) for record in records}) > 1]
     figures = list(points[0].figures) if points else []
-    shown = ["status", *figures, "changes"]
+    shown = ["status", *figures, "changes", "restarts"]
     if case is None:
         shown = ["passed", "tested", "pass_rate", *figures, "worse", "better"]
+        shown += ["restarts"] * any(record["restarts"] for record in records)
     filled = [name for name in shown if any(record.get(name) is not None for record in records)]
     print_records(records, output_format, ["started_at", "run_id", *varying, *filled])

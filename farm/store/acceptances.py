@@ -24,9 +24,12 @@ class Acceptance(BaseModel):
     until: AwareDatetime
     """It covers a change that started between the two. More runs can move a change's start."""
     level: float | None
-    """Creep well past this is a regression again."""
+    """The value that was seen, or the error of a failure. A clearly worse one is not covered."""
+    status: str | None = None
+    """The status that was seen. Accepting a case that did not run does not cover its failure."""
     note: str
     accepted_at: datetime
+    accepted_by: str | None = None
 
 
 def path(store: Store) -> Path:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from farm.store import acceptances
 from farm.store.layout import Store
+from tests.support.changes import around, changes, still_open
 from tests.support.command import invoke
 from tests.support.stores import (
     add_run,
@@ -22,19 +22,6 @@ def store(tmp_path):
     return Store(tmp_path)
 
 
-def around(level, runs, noise=0.01, seed=0):
-    return (level * np.random.default_rng(seed).normal(1, noise, runs)).tolist()
-
-
-def changes(store, *fields, flags=("--all",)):
-    found = records(store, "regressions", *flags)
-    return [tuple(change[field] for field in fields) for change in found]
-
-
-def still_open(store):
-    return changes(store, "kind", "case_name", flags=())
-
-
 def test_a_slip_that_still_passes_opens_on_its_first_run_and_closes_when_mended(store):
     add_series(store, error_ratio=[0.12, 0.12])
     assert records(store, "regressions", status=0) == []
@@ -47,26 +34,6 @@ def test_a_slip_that_still_passes_opens_on_its_first_run_and_closes_when_mended(
     assert records(store, "regressions", status=0) == []
     assert changes(store, "state") == [("improvement",), ("recovered",)]
     assert invoke("regressions", "--all", "--results", store.root).exit_code == 0
-
-
-def test_a_case_that_passed_and_no_longer_does(store):
-    add_series(store, status=["passed", "skipped", "crashed", "error", "failed"])
-    assert changes(store, "kind", "state", "before", "after", "latest") == [
-        ("status", "open", "passed", "crashed", "failed")
-    ]
-
-
-@pytest.mark.parametrize("statuses", [["failed", "failed"], ["passed", "error"]])
-def test_what_never_passed_and_the_farms_own_faults_are_no_regression(store, statuses):
-    add_series(store, status=statuses)
-    assert changes(store, "kind") == []
-
-
-def test_a_flaky_case_is_shown_as_flaky_until_it_fails_for_good(store):
-    add_series(store, status=["passed", "failed"] * 4)
-    assert (changes(store, "state"), still_open(store)) == ([("flaky",)], [])
-    add_series(store, status=["failed", "failed"])
-    assert still_open(store) == [("status", "Add")]
 
 
 def test_a_step_is_reported_once_with_its_start_and_both_levels(store):
@@ -199,48 +166,6 @@ def test_changes_that_start_together_share_a_group_and_name_what_differed(store)
     assert "commit aaa..bbb" in invoke("regressions", "--results", store.root).stdout
 
 
-def test_an_accepted_regression_stays_closed_and_a_later_one_opens(store):
-    add_series(store, latency_us=around(100, 10) + around(130, 4))
-    [accepted] = records(store, "accept", "Add", "--note", "checks for overflow", status=0)
-    assert (accepted["state"], accepted["note"]) == ("accepted", "checks for overflow")
-    add_series(store, latency_us=around(130, 6, seed=1))
-    assert changes(store, "state", "note") == [("accepted", "checks for overflow")]
-    add_series(store, latency_us=around(170, 3))
-    assert changes(store, "state") == [("open",), ("accepted",)]
-
-
-def test_accepting_a_group_by_kind_leaves_the_rest_open(store):
-    add_run(store, [result(name, error_ratio=0.1) for name in "AB"])
-    add_run(store, [result("A", error_ratio=0.5), result("B", error_ratio=2.0, status="failed")])
-    group = records(store, "regressions")[0]["group"]
-    records(store, "accept", group, "missing", "--note", "why", status=2)
-    assert len(still_open(store)) == 3
-    records(store, "accept", group, "--kind", "precision", "--note", "why", status=0)
-    assert still_open(store) == [("status", "B")]
-
-
-def test_a_cut_line_among_the_acceptances_spoils_no_other(store):
-    add_series(store, error_ratio=[0.1, 0.5])
-    acceptances.path(store).write_text('{"track": "def')
-    records(store, "accept", "Add", "--note", "why", status=0)
-    done = invoke("regressions", "--results", store.root)
-    assert done.exit_code == 0
-    assert "accepted.jsonl:1 is damaged" in done.stderr
-
-
-def test_a_known_failure_and_a_case_no_longer_run_do_not_stay_open(store):
-    add_run(store, [result("Known"), result("Gone")])
-    known = result("Known", status="failed", known_failure="being fixed")
-    add_run(store, [known, result("Gone", status="failed")])
-    assert still_open(store) == [("status", "Gone")]
-    for day in range(20, 30):
-        add_run(store, [known], day=day)
-    assert sorted(changes(store, "case_name", "state")) == [
-        ("Gone", "lapsed"),
-        ("Known", "accepted"),
-    ]
-
-
 def test_a_sweep_counts_once_it_has_ended(store):
     add_run(store, [result()])
     writer = live_run(store, [result(status="failed")])
@@ -270,3 +195,11 @@ def test_a_store_whose_only_run_is_damaged_or_running_still_answers(store, comma
     writer.finish()
     damage(store, writer.run)
     assert records(store, *command) == []
+
+
+def test_one_dip_does_not_hide_the_creep_that_follows(store):
+    add_series(store, error_ratio=[0.1, 0.115, 0.127, *(0.105 * 1.1**night for night in range(24))])
+    [change] = records(store, "regressions", status=1)
+    assert (change["evidence"], change["latest"]) == ("creep", pytest.approx(0.94, abs=0.01))
+    assert change["before"] < 0.13
+    assert change["after"] > 0.7

@@ -100,7 +100,7 @@ def test_a_precision_regression_opens_while_passing_and_closes_on_recovery(store
 def test_a_regressed_case_counts_once_until_it_is_accepted(store, gauge, columns):
     add_series(store, **columns)
     assert values(scrape(store), gauge) == [1]
-    accept(store, changes_on(store, "default"), "meant")
+    accept(store, changes_on(store, "default"), "meant", "me")
     assert values(scrape(store), gauge) == [0]
 
 
@@ -135,7 +135,7 @@ def test_a_live_sweep_shows_its_progress_and_results_but_raises_no_regression_ye
     writer.finish()
     text = scrape(store)
     assert values(text, "farm_live_runs") == [0]
-    assert values(text, "farm_status_regressions") == [1]
+    assert values(text, "farm_status_regressions") == [2]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_an_acceptance_shows_in_the_next_scrape_and_page(store):
     with serving(store) as url:
         assert values(get(f"{url}/metrics"), "farm_precision_regressions") == [1]
         assert "1 case got worse" in get(url)
-        accept(store, changes_on(store, "default"), "meant")
+        accept(store, changes_on(store, "default"), "meant", "me")
         assert values(get(f"{url}/metrics"), "farm_precision_regressions") == [0]
         assert "Nothing broke" in get(url)
 

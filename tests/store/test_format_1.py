@@ -55,7 +55,9 @@ def test_its_rows_and_jobs_are_read_again_to_the_same_ids(store):
 def test_its_decisions_still_hold(store):
     assert ask(store, "regressions", "--track", "branch") == []
     notes = [change["note"] for change in ask(store, "regressions", "--track", "branch", "--all")]
-    assert notes == ["on purpose"] * 2
+    assert notes == [
+        "on purpose"
+    ]  # It was accepted as a failure and as an error, and is one fault.
     assert [entry.device_id for entry in withdrawn(store)] == ["node7:npu:3"]
 
 

@@ -1,1 +1,1 @@
-"""ChangePoint changes in plain numbers. Nothing here knows of runs, cases or storage."""
+"""Finds changes in plain numbers. Nothing here knows of runs, cases or storage."""

@@ -16,45 +16,42 @@ def errors_differ(one: float, other: float) -> bool:
 
 
 def detect_errors(errors: Sequence[float]) -> list[ChangePoint]:
-    """Each error is held against the first few of its level, so small rises add up.
+    """Compares each error with the first few errors of its level, so that small rises add up.
 
     A kernel that sums in no fixed order has an error that wobbles, and must move by more.
     """
     points: list[ChangePoint] = []
+    unrecovered: list[ChangePoint] = []
     start, level = 0, errors[0]
     wobbles: list[float] = []
     for at, (previous, error) in enumerate(pairwise(errors), start=1):
+        recovered = [rise for rise in unrecovered if _is_back(error, rise, errors[rise.at])]
+        for rise in recovered:
+            rise.recovered_at = at
+            unrecovered.remove(rise)
         wobble = 4 * median(wobbles[-_RECENT:]) if wobbles and errors_differ(level, error) else 0
         sudden = abs(error - previous) > wobble and errors_differ(previous, error)
         if errors_differ(level, error) and abs(error - level) > wobble:
-            if (
-                not sudden
-                and points
-                and points[-1].evidence == "creep"
-                and points[-1].worse == (error > level)
-            ):
-                points[-1].after = error
+            last = points[-1] if points and not sudden else None
+            creeping = last and last.evidence == "creep" and last.recovered_at is None
+            if last and creeping and last.worse == (error > level):
+                last.after = error
             else:
                 points.append(ChangePoint(at, level, error, "step" if sudden else "creep"))
+                unrecovered += points[-1:] if error > level else []
             start, level = at, error
         else:
             wobbles.append(abs(error - previous))
-            if at - start < 5:
+            if recovered:  # The next rise counts from here, and not from the level that has ended.
+                start, level = at, error
+            elif at - start < 5:
                 level = median(errors[start : at + 1])
-    for point in points:
-        if point.worse:
-            point.recovered_at = _back_at(errors, point)
     return points
 
 
-def _back_at(errors: Sequence[float], rise: ChangePoint) -> int | None:
-    halfway = (rise.before + errors[rise.at]) / 2
-    for at in range(rise.at + 1, len(errors)):
-        if errors[at] <= rise.before or (
-            errors[at] < halfway and not errors_differ(errors[at], rise.before)
-        ):
-            return at
-    return None
+def _is_back(error: float, rise: ChangePoint, first_error: float) -> bool:
+    halfway = (rise.before + first_error) / 2
+    return error <= rise.before or (error < halfway and not errors_differ(error, rise.before))
 
 
 def detect_exact(counts: Sequence[float]) -> list[ChangePoint]:

@@ -174,6 +174,7 @@ def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Chang
         _recover(changes, float(points[-1]) - noise, len(points) - 1)
     for change in changes:
         change.before, change.after = math.exp(change.before), math.exp(change.after)
+        change.noise = noise
     return changes
 
 

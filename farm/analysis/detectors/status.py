@@ -21,7 +21,44 @@ def detect_failures(failing: Sequence[bool], retried: Collection[int] = ()) -> l
 def fold_flapping(
     points: Sequence[ChangePoint], length: int, retried: Collection[int] = ()
 ) -> list[ChangePoint]:
-    """Short spells that keep coming become one flaky change. A lasting one is left as it is."""
+    """Makes one change of spells that keep coming. It is flaky, unless they fill most runs."""
+    frequent = _frequent(points, length)
+    others = [
+        point
+        for point in points
+        if not any(each.at <= point.at <= (each.recovered_at or length) for each in frequent)
+    ]
+    return _with_flaky(others, length, retried) + frequent
+
+
+def _frequent(points: Sequence[ChangePoint], length: int) -> list[ChangePoint]:
+    """Finds the stretches in which most runs are bad. A few good runs do not end one."""
+    frequent: list[ChangePoint] = []
+    bad = [False] * length
+    episodes, last_end, current = 0, 0, None
+    for spell in (point for point in points if point.worse):
+        end = spell.recovered_at or length
+        if end <= last_end:
+            continue  # This is a further rise within one spell.
+        if spell.at - last_end >= policy.LASTING_REPAIR:
+            episodes, current = 0, None
+        episodes, last_end = episodes + 1, end
+        bad[spell.at : end] = [True] * (end - spell.at)
+        windows = (bad[max(at - policy.FREQUENT_WINDOW, 0) : at] for at in range(spell.at, end + 1))
+        often = any(sum(window) >= policy.FREQUENT_FAILURES for window in windows)
+        if current is None and often and episodes >= policy.FLAKY_EPISODES:
+            current = ChangePoint(spell.at, spell.before, spell.after, "flapping")
+            frequent.append(current)
+        if current:
+            current.after = max(current.after, spell.after)
+            current.recovered_at = end if length - end >= policy.LASTING_REPAIR else None
+    return frequent
+
+
+def _with_flaky(
+    points: Sequence[ChangePoint], length: int, retried: Collection[int]
+) -> list[ChangePoint]:
+    """Makes one flaky change of short spells that keep coming. A lasting spell stays as it is."""
     bouts: list[list[ChangePoint]] = []
     for spell in points:
         end = length if spell.recovered_at is None else spell.recovered_at

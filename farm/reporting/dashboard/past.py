@@ -9,8 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from farm.analysis.changes import Change
-from farm.analysis.history import History, Series
-from farm.analysis.regressions import TrackChanges, changes_in, searched, series_of
+from farm.analysis.history import Series
+from farm.analysis.regressions import TrackChanges, changes_in, read_history, series_of
 from farm.analysis.trend import SuitePoint, Trends
 from farm.measures import MEASURES
 from farm.store.layout import Store
@@ -52,7 +52,7 @@ class Past:
 
 
 def read_past(store: Store, runs: Sequence[Run]) -> Past:
-    history = History(store, searched(store, runs))
+    history = read_history(store, runs)
     track_changes = changes_in(store, history)
     trends = Trends(history, track_changes.changes)
     by_series = defaultdict(list)

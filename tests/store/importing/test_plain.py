@@ -48,10 +48,7 @@ def test_one_run_for_each_time_and_soc(store):
     assert column(store, "latency_us") == [1234.5, 600, None]
     assert len(set(column(store, "case_id"))) == 1
     found = records(store, "regressions", "--track", "nightly", status=1)
-    assert {(c["kind"], *c["suspects"]) for c in found} == {
-        ("status", "commit aaa..bbb"),
-        ("precision", "commit aaa..bbb"),
-    }
+    assert [(c["kind"], *c["suspects"]) for c in found] == [("status", "commit aaa..bbb")]
 
 
 SAVED = {
