@@ -8,7 +8,7 @@ class FarmError(Exception):
 
 
 class Incomplete(FarmError):
-    """A sweep ended before it had a run to show for it."""
+    """Something that was asked for has no result, or its result cannot be read."""
 
 
 class BadCell(FarmError):

@@ -17,7 +17,7 @@ from farm.measures import MEASURES, Measure
 from farm.outcome import NOT_RUN, TESTED, Status
 from farm.store.details import Details
 from farm.store.layout import Store
-from farm.store.reading import DamagedRun, read_columns
+from farm.store.reading import DamagedRun, read_columns, read_regressions
 from farm.store.runs import Run, State
 from farm.store.schema import KEY, Record
 
@@ -104,13 +104,13 @@ class Report:
 
     def __init__(self, store: Store, run: Run) -> None:
         self.store = store
-        self.run = run
         self._columns = list(dict.fromkeys([*COLUMNS, *(m.column for m in MEASURES.values())]))
         more = ["chip", "device", "details", "purpose", "stands", "final"]
         self._attempts = read_columns(store, run, [*self._columns, *more])
         self._results = self._attempts.filter(self._attempts["final"]).sort_by(
             [("source_file", "ascending"), ("source_line", "ascending")]
         )
+        self.run = run.holding(len(self._results))
 
     # The verdict
 
@@ -127,7 +127,9 @@ class Report:
         """Says why the run did not pass. It is empty only for a run that passed."""
         failing = len(self._results.filter(self._judged_as(RowVerdict.FAILS_THE_RUN)))
         rows = [f"{failing:,} {'row' if failing == 1 else 'rows'} did not pass"] if failing else []
-        return rows + self.problems_of_the_sweep
+        opened = self.run.opened_regressions
+        changes = [f"the sweep opened {opened:,} regression{'s' * (opened > 1)}"] if opened else []
+        return rows + changes + self.problems_of_the_sweep
 
     @cached_property
     def problems_of_the_sweep(self) -> list[str]:
@@ -148,6 +150,11 @@ class Report:
         if status in NOT_RUN and not self.run.job.get("strict"):
             return RowVerdict.NOT_RUN
         return RowVerdict.FAILS_THE_RUN if known_failure is None else RowVerdict.KNOWN_FAILURE
+
+    @cached_property
+    def regressions(self) -> list[Record]:
+        """The regressions that the sweep opened, as they were when it ended."""
+        return read_regressions(self.store, self.run)
 
     @cached_property
     def expired(self) -> list[Record]:
@@ -223,6 +230,11 @@ class Report:
     @property
     def speedups(self) -> list[Speedup]:
         return speedups(self._where(pc.field("speedup").is_valid()))
+
+    @property
+    def disturbed(self) -> int:
+        """Counts the timings that cannot be trusted, since something else used the device."""
+        return len(self._results.filter(pc.field("disturbed") & pc.field("latency_us").is_valid()))
 
     @property
     def slow_cards(self) -> list[SlowCard]:

@@ -75,7 +75,7 @@ def prune(
 
 def _old(store: "Store", track: str | None, days: int, keep: int, dumps_only: bool) -> list["Run"]:
     from farm.analysis.retention import old_runs, witnesses
-    from farm.store.runs import histories
+    from farm.store.tracks import histories
 
     before = datetime.now(timezone.utc) - timedelta(days=days)
     going = []

@@ -107,7 +107,8 @@ def run(
     """Sweep case files, folders or a job, and store every result.
 
     Flags win over the job's settings. The exit status is 0 if all is well, 1 if a case did not
-    pass, 2 for bad input, and 3 if the sweep is incomplete or tested nothing.
+    pass or a regression opened, 2 for bad input, and 3 if the sweep is incomplete or tested
+    nothing.
 
     \b
     Examples:
@@ -141,10 +142,9 @@ def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | Non
     from farm.cli.signals import interruptible, stop_on_signals
     from farm.store.runs import State
     from farm.sweep.launch import open_cluster
-    from farm.sweep.preparation import prepare
+    from farm.sweep.preparation import beginning
 
-    with interruptible():
-        prepared = prepare(job, store, resumed)
+    with interruptible(), beginning(job, store, resumed) as prepared:
         if prepared.run.state is not State.COMPLETE:
             with open_cluster(job) as cluster:
                 cluster.sweep(prepared, stop_on_signals(deadline))
@@ -173,13 +173,13 @@ def _job(
     rerun_failed: str | None,
 ) -> tuple[Job, Run | None]:
     from farm.job.reading import assemble
-    from farm.sweep.resuming import earlier_sweep, failed_case_ids
+    from farm.sweep.resuming import earlier_sweep, failed_case_ids, to_resume
 
     job = assemble(paths, flags)
     if resume and rerun_failed:
         raise FarmError("--resume continues a run and --rerun-failed starts one; choose either")
     if resume:
-        earlier = earlier_sweep(store, resume, job.track)
+        earlier = to_resume(store, resume, job.track)
         return assemble(paths, flags, earlier.job), earlier
     if rerun_failed:
         earlier = earlier_sweep(store, rerun_failed, job.track)

@@ -19,7 +19,8 @@ from farm.monitoring.gauges import GAUGES, Readings
 from farm.outcome import BLAMED, TESTED, Status
 from farm.store.devices import withdrawn
 from farm.store.layout import Store
-from farm.store.runs import Run, State, histories
+from farm.store.runs import Run, State, UnreadableRun
+from farm.store.tracks import histories
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +41,9 @@ def read_metrics(
     store: Store, changes_of: Callable[[Store, Sequence[Run]], TrackChanges] = read_changes
 ) -> Readings:
     readings = Readings()
-    recorded = store.count_records()
-    runs = store.runs()
-    readings.add("farm_damaged_files", max(0, recorded - len(runs)))
+    recorded = store.every_run()
+    runs = [run for run in recorded if not isinstance(run, UnreadableRun)]
+    readings.add("farm_damaged_files", len(recorded) - len(runs))
     socs: set[str] = set()
     damaged: set[str] = set()
     for track, its_runs in histories(runs).items():
@@ -51,7 +52,7 @@ def read_metrics(
         _add_cases(readings, track, latest.results)
         _add_operators(readings, track, latest.results, track_changes.open)
         _add_runs(readings, track, its_runs, latest)
-        _add_verdict(readings, track, store, its_runs)
+        _add_verdict(readings, track, store, recorded)
         _add_live(readings, track, store, latest)
         socs.update(latest.results["soc"].unique().to_pylist())
         damaged.update(run.run_id for run in (*track_changes.damaged, *latest.damaged))
@@ -139,7 +140,8 @@ def _add_runs(readings: Readings, track: str, runs: list[Run], latest: LatestRes
 
 
 def _add_verdict(readings: Readings, track: str, store: Store, runs: list[Run]) -> None:
-    ended = [run for run in runs if run.state is not State.RUNNING]
+    on_track = [run for run in runs if run.may_be_on(track) and not run.experiment]
+    ended = [run for run in on_track if run.state is not State.RUNNING]
     last = verdict_of(store, ended[-1]) if ended else None
     for verdict in Verdict:
         readings.add("farm_last_run_verdict", verdict is last, track, verdict.value)

@@ -10,12 +10,14 @@ from farm.reporting.results import results
 from farm.reporting.xml_text import xml_text
 from farm.store.schema import Record
 
+_SERIES = ("case_id", "soc", "target_soc", "provider")
 _PROPERTIES = ("case_id", "error_ratio", "latency_us", "speedup", "cycles", "flaky")
 
 
 def write(report: Report, path: Path) -> None:
     run = report.run
     root = _add(None, "testsuites", name=f"npu-farm {run.run_id}")
+    regressions = {tuple(each[name] for name in _SERIES): each for each in report.regressions}
     suites: dict[str, list[Record]] = defaultdict(list)
     for record in results(report, "log"):
         suites[_suite_name(record)].append(record)
@@ -23,9 +25,11 @@ def write(report: Report, path: Path) -> None:
         suite = _add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
         for title, record in zip(_titles(records), records, strict=True):
             verdict = report.row_verdict(record["status"], record["known_failure"])
-            _add_test(suite, title, record, verdict)
-    if problems := "; ".join(report.problems_of_the_sweep):
-        # A CI server that saw only the rows would show green.
+            regression = regressions.get(tuple(record[name] for name in _SERIES))
+            _add_test(suite, title, record, verdict, regression)
+    # A CI server that saw only the rows could show green.
+    a_row_fails = any(element.tag in ("failure", "error") for element in root.iter())
+    if problems := "; ".join(report.problems_of_the_sweep if a_row_fails else report.problems):
         suite = _add(root, "testsuite", name="farm")
         _add(_add(suite, "testcase", classname="farm", name="sweep"), "error", message=problems)
     for element in (root, *root):
@@ -53,7 +57,9 @@ def _titles(records: list[Record]) -> list[str]:
     return list(titles)
 
 
-def _add_test(suite: Element, title: str, record: Record, verdict: RowVerdict) -> None:
+def _add_test(
+    suite: Element, title: str, record: Record, verdict: RowVerdict, regression: Record | None
+) -> None:
     test = _add(
         suite,
         "testcase",
@@ -68,10 +74,13 @@ def _add_test(suite: Element, title: str, record: Record, verdict: RowVerdict) -
         if record[name] is not None:
             _add(properties, "property", name=name, value=record[name])
     status = record["status"]
-    if verdict is RowVerdict.PASSED:
+    if verdict is RowVerdict.PASSED and not regression:
         return
     message = f"{status}: {record['reason']}" if record["reason"] else status
-    if verdict is RowVerdict.KNOWN_FAILURE:
+    if regression and verdict is not RowVerdict.FAILS_THE_RUN:
+        message = f"{regression['kind']} regression: {regression['change']}"
+        _add(test, "failure", message=message, type="regression")
+    elif verdict is RowVerdict.KNOWN_FAILURE:
         _add(test, "skipped", message=f"known failure ({record['known_failure']}); {message}")
     elif verdict is RowVerdict.NOT_RUN:
         _add(test, "skipped", message=message)

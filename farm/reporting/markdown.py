@@ -8,7 +8,7 @@ from farm.analysis.regressions import read_changes, up_to
 from farm.analysis.report import Report, Verdict
 from farm.files.escaping import printable
 from farm.outcome import Status
-from farm.reporting.wording import counted, movement, percent, place
+from farm.reporting.wording import caveats, counted, movement, percent, place
 
 _ROWS = 20
 _CELL_CHARACTERS = 160
@@ -30,6 +30,7 @@ def _lines(report: Report) -> Iterator[str]:
     if run.stopped_by:
         yield f"Stopped early: {_code(run.stopped_by)}\n"
     yield ", ".join(f"**{n:,}** {status}" for status, n in report.counts.items() if n) + "\n"
+    yield from (f"{caveat}.\n" for caveat in caveats(report))
     yield from _table(
         "Open regressions",
         ("Kind", "Case", "SoC", "Change", "Since", "Suspect"),

@@ -9,7 +9,7 @@ import click
 from farm.analysis.report import PassRate, Report
 from farm.files.escaping import printable
 from farm.measures import ERROR, LATENCY, MEASURES, Measure
-from farm.reporting.sweep_summary import print_verdict
+from farm.reporting.sweep_summary import print_regressions, print_verdict
 from farm.reporting.terminal import Records, print_table
 
 
@@ -21,6 +21,8 @@ def as_json(report: Report) -> dict[str, Any]:
         "counts": report.counts,
         "pass_rates": {by: [*map(asdict, rates)] for by, rates in report.pass_rates.items()},
         "failures": report.failures,
+        "regressions": report.regressions,
+        "disturbed": report.disturbed,
         "known_failures": report.known_failures,
         "flaky": report.flaky,
         "order_dependent": report.order_dependent,
@@ -62,6 +64,7 @@ def print_report(found: Report, most: int | None) -> None:
 
     row = ("case_name", "op", "row_id")
     section("Not passing", found.failures, "status", *row, "diagnosis", "reason")
+    print_regressions(found, most)
     section("What the failures share", [{"pattern": str(each)} for each in found.patterns])
     section("Known failures", found.known_failures, "status", *row, "known_failure")
     section("Flaky", found.flaky, "status", *row)

@@ -11,6 +11,7 @@ from farm.analysis.report import Report, Verdict
 from farm.files.escaping import printable
 from farm.outcome import NOT_RUN, Status, tally
 from farm.reporting.terminal import Records, print_table
+from farm.reporting.wording import caveats
 
 _MOST_ROWS = 20
 _MOST_REASONS = 8
@@ -28,6 +29,9 @@ def as_json(report: Report) -> dict[str, Any]:
         "tested": report.tested,
         "judged_by_rules": report.judged_by_rules,
         "failures": report.failures,
+        "regressions": report.regressions,
+        "earlier_regressions": run.earlier_regressions,
+        "disturbed": report.disturbed,
         "known_failures": report.known_failures,
         "now_passing": report.now_passing,
         "expired": report.expired,
@@ -43,6 +47,7 @@ def print_summary(report: Report) -> None:
             click.secho(f"\n{printable(row['case_name'])}", bold=True)
             click.echo("\n".join(f"  {printable(note)}" for note in details.notes))
     _print_rows("Did not pass", report.failures, "reason")
+    print_regressions(report, _MOST_ROWS)
     _print_rows("Known failures", report.known_failures, "known_failure")
     _print_rows(
         "Known failures that now pass; take them off the list", report.now_passing, "known_failure"
@@ -57,6 +62,13 @@ def print_summary(report: Report) -> None:
     for line in _totals(report):
         click.echo(printable(line))
     print_verdict(report)
+
+
+def print_regressions(report: Report, most: int | None) -> None:
+    if shown := report.regressions[:most]:
+        columns = ["kind", "case_name", "op", "soc", "change", "evidence"]
+        print_table(shown, columns, "Regressions that this sweep opened")
+        _print_rest(len(report.regressions) - len(shown), "regressions")
 
 
 def _print_rows(title: str, rows: Records, *more: str) -> None:
@@ -99,16 +111,22 @@ def _totals(report: Report) -> Iterator[str]:
         yield f"{left_out} files were not kept, because they exceed the job's dump.budget_mb"
 
 
+def _still_open(report: Report) -> Iterator[str]:
+    if count := report.run.earlier_regressions:
+        yield f"Earlier regressions that were still open: {count:,}; see `farm regressions`"
+
+
 def print_verdict(report: Report) -> None:
     run, verdict = report.run, report.verdict
-    for problem in report.problems_of_the_sweep if verdict is Verdict.FAILED else ():
+    for caveat in (*caveats(report), *_still_open(report)):
+        click.echo(printable(caveat))
+    for problem in report.problems if verdict is Verdict.FAILED else ():
         click.echo(printable(problem[0].upper() + problem[1:]))
     text = "NOTHING WAS TESTED" if verdict is Verdict.NOTHING_TESTED else verdict.upper()
     if verdict is Verdict.INCOMPLETE and run.stopped_by:
-        missing = run.planned - sum(report.counts.values())
-        text += (
-            f", as {run.stopped_by}. {missing} rows have no result; "
-            f"`farm run --resume {run.run_id}` runs them"
-        )
+        text += f", as {run.stopped_by}"
+        if run.job and not run.imported:
+            missing = run.planned - sum(report.counts.values()) if run.planned else "Its"
+            text += f". {missing} rows have no result; `farm run --resume {run.run_id}` runs them"
     colour = {Verdict.PASSED: "green", Verdict.FAILED: "red"}.get(verdict, "yellow")
     click.secho(printable(text), fg=colour, bold=True)

@@ -1,10 +1,12 @@
-"""Figures as the dashboard and the Markdown summary word them."""
+"""Figures as the dashboard and the summaries word them."""
 
 import math
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Protocol
 
 from farm.analysis.changes import Change
+from farm.analysis.report import Report
 
 
 def percent(share: float | None) -> str:
@@ -30,6 +32,17 @@ class Placed(Protocol):
 def place(of: Placed) -> str:
     """Both, when a result comes from other hardware than its rows were written for."""
     return of.soc if of.target_soc in (of.soc, "") else f"{of.soc} for {of.target_soc}"
+
+
+def caveats(report: Report) -> Iterator[str]:
+    """Says what a run's verdict does not cover."""
+    if report.disturbed:
+        yield (
+            f"Something else used the device during {counted(report.disturbed, 'timing')}, "
+            "which history and speedups leave out"
+        )
+    if report.run.experiment:
+        yield "The run is an experiment, so it was not compared with its track's history"
 
 
 def movement(change: Change) -> str:

@@ -3,13 +3,13 @@
 runs/<run_id>/run.json            the run
               attempts.parquet    its attempts, once it has ended
               journal-N.arrows    its attempts until then
+              regressions.json    those that the sweep opened, if any
               lock                held by the driver
               artifacts/          dumps and logs
 blobs/<digest>                    plugins, and the files of cases that failed
 devices.json                      devices out of use
 """
 
-import fcntl
 import logging
 import os
 from collections.abc import Hashable, Iterable
@@ -20,49 +20,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from farm.errors import FarmError
-from farm.store.runs import DEFAULT_TRACK, FORMAT_VERSION, Run, State, histories
+from farm.store.folder import RunFolder
+from farm.store.runs import DEFAULT_TRACK, Run, UnreadableRun
+from farm.store.tracks import histories
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    @property
-    def record(self) -> Path:
-        return self.path / "run.json"
-
-    @property
-    def parquet(self) -> Path:
-        return self.path / "attempts.parquet"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / "lock"
-
-    def journals(self) -> list[Path]:
-        return sorted(self.path.glob("journal-*.arrows"))
-
-    def has_driver(self) -> bool:
-        try:
-            with self.lock.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
-
-    def read(self) -> Run:
-        run = Run.model_validate_json(self.record.read_bytes())
-        if run.format_version > FORMAT_VERSION:
-            raise ValueError(f"format version {run.format_version} needs a newer npu-farm")
-        if run.state is State.RUNNING and not self.has_driver():
-            run = Run.model_validate_json(self.record.read_bytes())  # It may just have ended.
-            if run.state is State.RUNNING:
-                run.state, run.stopped_by = State.INCOMPLETE, "the driver died"
-        return run
 
 
 @dataclass(frozen=True)
@@ -78,12 +40,9 @@ class Store:
     def artifact(self, run: Run, name: str) -> Path:
         return self.folder(run.run_id).path / name
 
-    def holds(self, run: Run) -> bool:
-        return self.folder(run.run_id).record.exists()
-
     def count_records(self) -> int:
         """Counts the runs, whether or not they can be read."""
-        return len(list(self.root.glob("runs/*/run.json")))
+        return len(list(self.root.glob("runs/*")))
 
     def was_resumed(self, run: Run) -> bool:
         """Whether a running sweep has stopped or ended before."""
@@ -111,24 +70,29 @@ class Store:
         """
         if track is not None:
             return self.tracks().get(track, [])
-        runs = []
-        for record in self.root.glob("runs/*/run.json"):
-            try:
-                runs.append(RunFolder(record.parent).read())
-            except ValidationError:
-                log.warning("%s is damaged; its run is left out", record)
-            except (OSError, ValueError) as error:
-                log.warning("%s: %s; its run is left out", record, error)
-        runs.sort(key=lambda run: (run.started_at, run.run_id))
-        return runs
+        return [run for run in self.every_run() if not isinstance(run, UnreadableRun)]
+
+    def every_run(self) -> list[Run]:
+        """Returns every run, oldest first. Those whose record cannot be read are among them."""
+        folders = (RunFolder(path) for path in self.root.glob("runs/*"))
+        runs = [run for folder in folders if (run := _read(folder))]
+        return sorted(runs, key=lambda run: (run.started_at, run.run_id))
 
     def tracks(self) -> dict[str, list[Run]]:
         """Returns the history of each track."""
         return histories(self.runs())
 
+    def unreadable(self, track: str) -> list[Run]:
+        """Returns the runs that may be of `track`, and whose record cannot be read."""
+        runs = self.every_run()
+        return [run for run in runs if isinstance(run, UnreadableRun) and run.may_be_on(track)]
+
     def find(self, name: str = "latest", track: str = DEFAULT_TRACK) -> Run:
-        """A run by its id, or as the `latest` or `previous` of a track."""
-        runs = self.runs()
+        """Returns a run by its id, or as the `latest` or `previous` of a track.
+
+        The run may be damaged, because an earlier one must never stand in for it.
+        """
+        runs = self.every_run()
         if not runs:
             raise FarmError(f"{self.root} holds no runs; fill it with `farm run` or `farm import`")
         if back := {"latest": 1, "previous": 2}.get(name):
@@ -139,8 +103,27 @@ class Store:
         raise FarmError(f"{self.root} has no run {name!r}; the latest is {runs[-1].run_id}")
 
 
+def _read(folder: RunFolder) -> Run | None:
+    """Returns None for a folder that holds no run, as one does while it is being made."""
+    try:
+        return folder.read()
+    except (FileNotFoundError, NotADirectoryError):
+        has_attempts = folder.parquet.exists() or folder.journals()
+        if not has_attempts or folder.has_driver() or folder.record.exists():
+            return None
+        problem = f"{folder.record} is missing"
+    except ValidationError:
+        problem = f"{folder.record} is damaged"
+    except (OSError, ValueError) as error:
+        problem = f"{folder.record}: {error}"
+    from farm.store.journal import salvage_record  # A sound store is listed without Arrow.
+
+    log.warning("%s; its run is left out", problem)
+    return salvage_record(folder, problem)
+
+
 def _from_the_end(runs: list[Run], track: str, name: str, back: int) -> Run:
-    on_track = [run for run in runs if run.track == track]
+    on_track = [run for run in runs if run.may_be_on(track)]
     if on_track and on_track[-1].experiment:
         log.info("Run %s is an experiment, so only its id names it.", on_track[-1].run_id)
     on_track = [run for run in on_track if not run.experiment]

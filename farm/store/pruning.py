@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from farm.errors import FarmError
 from farm.store.layout import Store
 from farm.store.reading import read_columns, read_each
-from farm.store.runs import Run, State
+from farm.store.runs import Run, State, UnreadableRun
 
 
 class Removal(NamedTuple):
@@ -36,7 +37,7 @@ def whole(store: Store, runs: Collection[Run]) -> list[Removal]:
     blobs = [store.blob(digest) for digest in sorted(_blobs_of(store, runs).digests)]
     if blobs := [blob for blob in blobs if blob.exists()]:
         going = {run.run_id for run in runs}
-        staying = _blobs_of(store, [run for run in store.runs() if run.run_id not in going])
+        staying = _blobs_of(store, [run for run in store.every_run() if run.run_id not in going])
         if staying.certain:
             removals += [
                 Removal("blob", blob) for blob in blobs if blob.name not in staying.digests
@@ -50,9 +51,9 @@ def remove(store: Store, removal: Removal) -> None:
     if removal.what == "blob":
         removal.path.unlink(missing_ok=True)
         return
-    # Without its record a folder is no run, so readers never meet half of one.
-    (removal.path / "run.json").unlink(missing_ok=True)
-    shutil.rmtree(removal.path)
+    # It is moved away first, so that readers never meet half of a run.
+    with tempfile.TemporaryDirectory(prefix=".prune-", dir=store.root) as trash:
+        shutil.move(removal.path, trash)
 
 
 class _Needs(NamedTuple):
@@ -67,4 +68,5 @@ def _blobs_of(store: Store, runs: Collection[Run]) -> _Needs:
         return {*run.plugins.values(), *(d for text in files for d in json.loads(text).values())}
 
     found = [of for run, of in read_each(runs, digests) if run.state is not State.RUNNING]
-    return _Needs(set().union(*found), len(found) == len(runs))
+    readable = not any(isinstance(run, UnreadableRun) for run in runs)
+    return _Needs(set().union(*found), readable and len(found) == len(runs))

@@ -1,5 +1,6 @@
 """One run's rows as Arrow, whether it has ended or is still being written."""
 
+import json
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -9,27 +10,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from farm.errors import FarmError
-from farm.store.journal import read_attempts
-from farm.store.layout import RunFolder, Store
+from farm.errors import Incomplete
+from farm.store.folder import RunFolder
+from farm.store.journal import READ_ERRORS, read_attempts
+from farm.store.layout import Store
 from farm.store.runs import FORMAT_VERSION, Run
-from farm.store.schema import SCHEMA, VERSION_KEY
+from farm.store.schema import SCHEMA, VERSION_KEY, Record
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_READ_ERRORS = (OSError, ValueError, pa.ArrowException)
 
-
-class DamagedRun(FarmError):
+class DamagedRun(Incomplete):
     """The message names the file."""
 
 
 def runs_of(store: Store, track: str) -> list[Run]:
     """Oldest first. An empty store, or a track that it lacks, is refused."""
-    runs = store.runs(track)
-    return runs or [store.find("latest", track)]
+    if runs := store.runs(track):
+        return runs
+    raise DamagedRun(store.find("latest", track).stopped_by)
 
 
 def read_each(runs: Iterable[Run], read: Callable[[Run], T]) -> Iterator[tuple[Run, T]]:
@@ -48,6 +49,16 @@ def read_results(store: Store, run: Run, columns: Sequence[str] | None = None) -
     return attempts.filter(attempts["final"]).select(columns)
 
 
+def read_regressions(store: Store, run: Run) -> list[Record]:
+    """Returns the regressions that a sweep opened, as they were when it ended."""
+    path = store.folder(run.run_id).regressions
+    try:
+        return list(json.loads(path.read_bytes())) if run.opened_regressions else []
+    except READ_ERRORS:
+        log.warning("%s cannot be read; `farm regressions --all` lists what it held", path)
+        return []
+
+
 def empty_table(columns: Sequence[str]) -> pa.Table:
     types = (SCHEMA.field(name).type if name in SCHEMA.names else pa.float64() for name in columns)
     return pa.schema(zip(columns, types, strict=True)).empty_table()
@@ -60,9 +71,19 @@ def read_columns(
 
     A name that is no stored column is looked up in `measures`.
     """
+    if "speedup" in columns:  # The first release stored the speedups of disturbed timings too.
+        table = _read_columns(store, run, list(dict.fromkeys([*columns, "disturbed"])), encoded)
+        speedups = pc.if_else(table["disturbed"].fill_null(False), None, table["speedup"])
+        return table.set_column(columns.index("speedup"), "speedup", speedups).select(columns)
+    return _read_columns(store, run, columns, encoded)
+
+
+def _read_columns(
+    store: Store, run: Run, columns: Sequence[str], encoded: Collection[str]
+) -> pa.Table:
     if extra := [name for name in columns if name not in SCHEMA.names]:
         stored = dict.fromkeys([*(name for name in columns if name not in extra), "measures"])
-        table = read_columns(store, run, list(stored), encoded)
+        table = _read_columns(store, run, list(stored), encoded)
         for name in extra:
             table = table.append_column(name, pc.map_lookup(table["measures"], name, "first"))
         return table.select(columns)
@@ -83,7 +104,7 @@ def read_columns(
                 page_checksum_verification=True,
             ) as file:
                 table = file.read(varied, use_threads=False)
-    except _READ_ERRORS as error:
+    except READ_ERRORS as error:
         raise _damaged(folder) from error
     arrays = {}
     for name in columns:
@@ -130,7 +151,7 @@ def read_footer(folder: RunFolder) -> pq.FileMetaData:
     try:
         metadata = pq.read_metadata(folder.parquet)
         version = int((metadata.metadata or {}).get(VERSION_KEY, b""))
-    except _READ_ERRORS as error:
+    except READ_ERRORS as error:
         raise _damaged(folder) from error
     if version > FORMAT_VERSION:
         raise DamagedRun(f"{folder.parquet}: format version {version} needs a newer npu-farm")

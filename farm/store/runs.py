@@ -1,7 +1,6 @@
 """What is recorded of a run as a whole."""
 
 import secrets
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +10,7 @@ from farm.enums import StrEnum
 
 FORMAT_VERSION = 1
 DEFAULT_TRACK = "default"
+RESULTS_LOST = "some of its results were lost from the store"
 
 
 class State(StrEnum):
@@ -52,22 +52,42 @@ class Run(BaseModel):
     """Of the rows, so that `--resume` notices changed files."""
     plugins: dict[str, str] = {}
     """The digest of each plugin, by path. The files are among the store's blobs."""
+    behind: datetime | None = None
+    """When the track had moved past the commit under test, if it had before the run began."""
+    opened_regressions: int = 0
+    earlier_regressions: int = 0
+    """The others that were open on its track when it ended."""
 
     @property
     def narrowed(self) -> bool:
         """It may hold only some of the rows of the files that it read."""
-        return self.imported or any(
-            v not in (None, []) for v in self.job.get("select", {}).values()
-        )
+        return self.imported or bool(self.selection)
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The criteria by which its job chose rows."""
+        return {k: v for k, v in self.job.get("select", {}).items() if v not in (None, [])}
+
+    def may_be_on(self, track: str) -> bool:
+        return self.track == track
+
+    def holding(self, results: int) -> "Run":
+        """Returns the run as it is with this count of stored results. It is complete with all."""
+        if self.state is not State.COMPLETE or results >= self.planned:
+            return self
+        return self.model_copy(update={"state": State.INCOMPLETE, "stopped_by": RESULTS_LOST})
 
 
-def histories(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    """Groups runs, which are oldest first, by their track. Experiments are left out."""
-    tracks: dict[str, list[Run]] = {}
-    for run in runs:
-        if not run.experiment:
-            tracks.setdefault(run.track, []).append(run)
-    return tracks
+class UnreadableRun(Run):
+    """Stands for a run whose record cannot be read. `stopped_by` says why.
+
+    Its track is empty if its attempts do not tell it either.
+    """
+
+    state: State = State.INCOMPLETE
+
+    def may_be_on(self, track: str) -> bool:
+        return self.track in (track, "")
 
 
 def new_run_id(started_at: datetime) -> str:

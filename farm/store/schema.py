@@ -146,6 +146,8 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
     for part, names in ((place, _PLACE), (outcome.accuracy, _ACCURACY), (outcome.timing, _TIMING)):
         if part:
             record.update((name, getattr(part, name)) for name in names)
+    if record.get("disturbed"):
+        record["speedup"] = None
     if outcome.accuracy:
         inputs = ", ".join(text.format(run.job.get(name, unset)) for name, text, unset in _BASIS)
         record["error_basis"] = f"{inputs}; {outcome.reference}; {outcome.accuracy.comparison}"

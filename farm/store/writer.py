@@ -1,22 +1,29 @@
 """Writing one run. Each run has its own folder, so sweeps can share a store."""
 
 import fcntl
+import logging
 import shutil
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic_core import to_json
 
 from farm.cases.model import CaseFile
 from farm.errors import FarmError
 from farm.files import atomic
 from farm.files.escaping import file_name
-from farm.store.journal import Journal, read_attempts
+from farm.store.journal import READ_ERRORS, Journal, read_attempts
 from farm.store.layout import Store
-from farm.store.runs import Run, State
+from farm.store.runs import RESULTS_LOST, Run, State
 from farm.store.schema import SCHEMA, Record
+
+log = logging.getLogger(__name__)
 
 _ROW_GROUP = 32_768
 
@@ -43,6 +50,8 @@ class RunWriter:
         self._folder = store.folder(run.run_id)
         self._pending: list[Record] = []
         try:
+            places = (self._folder.path, *self._folder.path.parents)
+            self._made = [path for path in places if not path.exists()]
             self._folder.path.mkdir(parents=True, exist_ok=True)
             self._lock = self._folder.lock.open("wb")
             self._take_lock()
@@ -93,25 +102,72 @@ class RunWriter:
             with atomic.replacing(path) as draft:
                 shutil.copyfile(file.path, draft)
 
-    def finish(self, stopped_by: str | None = None, at: datetime | None = None) -> None:
-        """Turns the journals into the Parquet file. If that fails, they stay and are read."""
+    def save_regressions(self, regressions: Sequence[Record]) -> None:
+        self.run.opened_regressions = len(regressions)
+        if regressions:
+            atomic.write_text(self._folder.regressions, to_json(regressions).decode())
+
+    def set_aside_damage(self) -> None:
+        """Renames a Parquet file that cannot be read, so that its rows run again."""
+        try:
+            read_attempts(self._folder)
+        except READ_ERRORS:
+            aside = self._folder.parquet.rename(self._folder.parquet.with_suffix(".damaged"))
+            log.warning("%s is damaged, so its rows run again", aside)
+
+    def finish(
+        self,
+        stopped_by: str | None = None,
+        at: datetime | None = None,
+        review: Callable[["RunWriter"], None] | None = None,
+    ) -> None:
+        """Turns the journals into the Parquet file. If that fails, they stay and are read.
+
+        The run is complete only if every planned result can be read back. `review` then sees it,
+        before any reader does.
+        """
+        run = self.run
         try:
             self.flush()
             self._journal.close()
-            attempts = read_attempts(self._folder).replace_schema_metadata(SCHEMA.metadata)
-            with atomic.replacing(self._folder.parquet) as draft:
-                pq.write_table(
-                    attempts,
-                    draft,
-                    compression="zstd",
-                    row_group_size=_ROW_GROUP,
-                    write_page_checksum=True,
-                )
-            for journal in self._folder.journals():
-                journal.unlink()
-            self.run.state = State.INCOMPLETE if stopped_by else State.COMPLETE
-            self.run.stopped_by = stopped_by
-            self.run.finished_at = at or datetime.now(timezone.utc)
+            whole = self._journal.is_whole()
+            results = self._seal()
+            if not whole or (not stopped_by and results < run.planned):
+                stopped_by = " and ".join(filter(None, [stopped_by, RESULTS_LOST]))
+            run.state = State.INCOMPLETE if stopped_by else State.COMPLETE
+            run.stopped_by = stopped_by
+            run.finished_at = at or datetime.now(timezone.utc)
+            if review and not stopped_by:
+                review(self)
             self.save_run()
         finally:
             self._lock.close()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._lock.closed
+
+    def discard(self) -> None:
+        """Removes a new run that has no attempts, and the folders that were made for it."""
+        self._journal.close()
+        for path in (*self._folder.journals(), self._folder.record, self._folder.lock):
+            path.unlink(missing_ok=True)
+        self._lock.close()
+        with suppress(OSError):  # Another run may be using the store by now.
+            for path in self._made:
+                path.rmdir()
+
+    def _seal(self) -> int:
+        """Returns the count of results."""
+        attempts = read_attempts(self._folder).replace_schema_metadata(SCHEMA.metadata)
+        with atomic.replacing(self._folder.parquet) as draft:
+            pq.write_table(
+                attempts,
+                draft,
+                compression="zstd",
+                row_group_size=_ROW_GROUP,
+                write_page_checksum=True,
+            )
+        for journal in self._folder.journals():
+            journal.unlink()
+        return int(pc.sum(attempts["final"], min_count=0).as_py())

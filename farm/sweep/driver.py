@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from functools import partial
 
 from farm.analysis.expectations import Expectations
 from farm.cluster.calls import cancel_all
@@ -16,6 +17,7 @@ from farm.store.devices import StoredQuarantine
 from farm.store.runs import State
 from farm.store.writer import RunWriter
 from farm.sweep import progress
+from farm.sweep.news import note_old_commit, note_regressions
 from farm.sweep.plan import Planner, rows
 from farm.sweep.preparation import Prepared
 from farm.sweep.recorder import Recorder
@@ -77,13 +79,13 @@ class Driver:
             self._run.provider = self._run.job["provider"] = provider
 
     async def _write_run(self, stop: Stop) -> None:
-        resumed = self._store.holds(self._run)
-        writer = RunWriter(self._store, self._run)
+        writer = self._prepared.writer or RunWriter(self._store, self._run)
         started = time.monotonic()
         stopped_by: str | None = "the driver failed"
         try:
             # Read under the writer's lock, so that no other driver adds to it.
-            done = Done.read(self._store, self._run, self._prepared.cases) if resumed else Done()
+            writer.set_aside_damage()
+            done = Done.read(self._store, self._run, self._prepared.cases)
             recorder = self._enter_rows(writer, done)
             started = time.monotonic()
             stopped_by = await self._dispatch(writer, recorder, stop)
@@ -94,12 +96,13 @@ class Driver:
             for name, lease in self._dispatcher.pool.leases.items():
                 self._run.busy[name] = round(min(lease.busy_s / seconds, 1), 4)
             try:
-                writer.finish(stopped_by)
+                writer.finish(stopped_by, review=partial(note_regressions, self._store))
             except OSError as error:
                 self._run.state, self._run.stopped_by = State.INCOMPLETE, _unwritable(error)
 
     def _enter_rows(self, writer: RunWriter, done: Done) -> Recorder:
         job, run = self._prepared.job, self._run
+        note_old_commit(self._store, run)
         expectations = Expectations.load(self._store, job.track, run.provider, before=run)
         planner = Planner(job, self._capacity, expectations)
         recorder = Recorder(writer, planner, self._prepared.reviews, done, self._dispatcher.submit)

@@ -1,10 +1,12 @@
 """Everything that is read and checked before Ray starts."""
 
 import hashlib
+import logging
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,12 @@ from farm.job.model import Job
 from farm.precision import methods
 from farm.store.layout import Store
 from farm.store.runs import Run, State, new_run_id
-from farm.store.writer import check_writable
+from farm.store.writer import RunWriter, check_writable
 from farm.sweep.resuming import check_unchanged
+
+log = logging.getLogger(__name__)
+
+_RENEWED_ON_RESUME = ("job", "labels", "cases_digest", "plugins")
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,50 @@ class Prepared:
     plugins: list[CaseFile]
     reviews: dict[str, Review]
     """By the name of a format."""
+    writer: RunWriter | None = None
+    """It is set if the run is in the store already, as one that has begun."""
+
+
+@contextmanager
+def beginning(job: Job, store: Store, resumed: Run | None = None) -> Iterator[Prepared]:
+    """Prepares a sweep that is in the store from its first moment. The block runs it.
+
+    A driver that is stopped while it starts thus leaves an incomplete run, and the run before
+    cannot pass for the latest. A job that is refused leaves none.
+    """
+    if resumed:
+        yield prepare(job, store, resumed)
+        return
+    writer, prepared = RunWriter(store, _new_run(job)), None
+    try:
+        prepared = replace(_prepare(job, store, writer.run), writer=writer)
+        writer.save_run()
+        yield prepared
+    except BaseException as error:
+        stopped = isinstance(error, Incomplete) and prepared
+        if writer.has_ended:
+            raise
+        if isinstance(error, FarmError | OSError) and not stopped:
+            writer.discard()
+        else:
+            writer.finish(str(error) if stopped else "it was stopped before it had begun")
+        raise
 
 
 def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
     """Reads and checks a job, or what is left of the run `resumed`. Raises FarmError."""
+    prepared = _prepare(job, store, _new_run(job))
+    if not resumed:
+        return prepared
+    check_unchanged(resumed, prepared.run)
+    if resumed.state is State.COMPLETE:
+        log.warning("run %s is complete already, so nothing is run now", resumed.run_id)
+        return replace(prepared, run=resumed)
+    renewed = {name: getattr(prepared.run, name) for name in _RENEWED_ON_RESUME}
+    return replace(prepared, run=resumed.model_copy(update=renewed))
+
+
+def _prepare(job: Job, store: Store, run: Run) -> Prepared:
     if job.device:
         DEVICES[job.device]
     check_writable(store)
@@ -51,16 +97,12 @@ def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
     }
     if not corpus.cases:
         raise Incomplete("nothing was tested: there is no row to run")
-    run = _new_run(job, corpus.cases, plugins)
-    if resumed:
-        check_unchanged(resumed, run)
-        run = resumed
-        if resumed.state is not State.COMPLETE:
-            run = resumed.model_copy(update={"job": _as_json(job), "labels": job.labels})
+    run.cases_digest = _digest(corpus.cases)
+    run.plugins = {plugin.path: plugin.digest for plugin in plugins}
     return Prepared(job, store, run, corpus.cases, plugins, reviews)
 
 
-def _new_run(job: Job, cases: Iterable[Case], plugins: Iterable[CaseFile]) -> Run:
+def _new_run(job: Job) -> Run:
     now = datetime.now(timezone.utc)
     return Run(
         run_id=new_run_id(now),
@@ -73,8 +115,6 @@ def _new_run(job: Job, cases: Iterable[Case], plugins: Iterable[CaseFile]) -> Ru
         labels=job.labels,
         versions=versions.installed(),
         job=_as_json(job),
-        cases_digest=_digest(cases),
-        plugins={plugin.path: plugin.digest for plugin in plugins},
     )
 
 

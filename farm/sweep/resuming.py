@@ -13,8 +13,8 @@ from farm.outcome import NOT_RUN, Status
 from farm.settings import effects
 from farm.socs import Soc
 from farm.store.layout import Store
-from farm.store.reading import read_columns, read_results
-from farm.store.runs import Run
+from farm.store.reading import DamagedRun, read_columns, read_results
+from farm.store.runs import Run, UnreadableRun
 
 Row = tuple[str, Soc]
 """A row id and its target."""
@@ -53,7 +53,18 @@ def earlier_sweep(store: Store, name: str, track: str) -> Run:
     run = store.find(name, track)
     if run.imported:
         raise FarmError(f"run {run.run_id} was imported, so its rows cannot be run")
+    if isinstance(run, UnreadableRun):
+        raise DamagedRun(f"{run.stopped_by}, so its job is unknown; start a new sweep")
     return run
+
+
+def to_resume(store: Store, name: str, track: str) -> Run:
+    """Returns the run, as incomplete if results that it once had are lost."""
+    run = earlier_sweep(store, name, track)
+    try:
+        return run.holding(len(read_results(store, run)))
+    except DamagedRun:
+        return run.holding(0)
 
 
 def check_unchanged(run: Run, now: Run) -> None:
@@ -66,6 +77,8 @@ def check_unchanged(run: Run, now: Run) -> None:
         value = now.job[name]
         if not effect.may_change_on_resume and stored[name] != value:
             raise FarmError(f"{refusal}: its {name} was {stored[name]}, and is now {value}")
+    if not run.cases_digest:  # It was stopped before it had read its cases.
+        return
     if now.cases_digest != run.cases_digest:
         raise FarmError(f"{refusal}: its case files, or the rows chosen from them, have changed")
     if list(now.plugins.values()) != list(run.plugins.values()):

@@ -80,7 +80,7 @@ def test_it_reads_no_other_run_and_names_its_own_if_damaged(store):
     add_run(store, [result()])
     assert invoke("report", "--results", store.root).stderr == ""
     done = invoke("report", "previous", "--results", store.root)
-    assert (done.exit_code, done.stderr) == (2, f"Error: {path} is damaged\n")
+    assert (done.exit_code, done.stderr) == (3, f"Error: {path} is damaged\n")
 
 
 def test_files_are_written_only_if_every_name_will_do(store, tmp_path):

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.errors import FarmError
+from farm.store.folder import RunFolder
 from farm.store.journal import Journal, read_attempts
-from farm.store.layout import RunFolder, Store
+from farm.store.layout import Store
 from farm.store.runs import Run
 from farm.store.writer import RunWriter
 

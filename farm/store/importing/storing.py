@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from farm.errors import FarmError
+from farm.store.folder import RunFolder
 from farm.store.importing.batch import Batch
-from farm.store.layout import RunFolder, Store
+from farm.store.layout import Store
 from farm.store.reading import read_columns
 from farm.store.runs import Run, State
 from farm.store.schema import SCHEMA
@@ -33,6 +35,8 @@ _CONTENT = (
     "host_total_us",
 )
 """Rows that agree in these are the same result, however their file was saved."""
+
+_CLOCK_SLACK = timedelta(minutes=1)
 
 _FIRST_AND_FINAL = {
     "attempt": 1,
@@ -83,6 +87,12 @@ def _key(batch: Batch, track: str) -> str:
 
 def _new_run(batch: Batch, track: str, key: str) -> Run:
     at = batch.started_at or datetime.fromtimestamp(batch.path.stat().st_mtime, timezone.utc)
+    if at > datetime.now(timezone.utc) + _CLOCK_SLACK:
+        # It would stay the track's latest run, and hide every failure until that day.
+        raise FarmError(
+            f"{batch.path}: its results are dated {at:%Y-%m-%d %H:%M %Z}, which is in the future; "
+            "check the date's order and its time zone"
+        )
     return Run(
         run_id=f"{at:%Y%m%d-%H%M%S}-{key[:8]}",
         track=track,
@@ -150,6 +160,9 @@ def _write(store: Store, runs: list[Imported]) -> None:
             draft.record.write_text(each.run.model_dump_json(indent=1), encoding="utf-8")
         for draft in drafts:
             folder = store.folder(draft.path.name)
-            folder.path.mkdir(parents=True, exist_ok=True)
-            draft.parquet.replace(folder.parquet)
-            draft.record.replace(folder.record)
+            if folder.path.exists():
+                draft.parquet.replace(folder.parquet)
+                draft.record.replace(folder.record)
+            else:  # Attempts without their record would look like damage.
+                folder.path.parent.mkdir(exist_ok=True)
+                draft.path.rename(folder.path)
