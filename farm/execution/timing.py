@@ -4,6 +4,8 @@ import math
 import resource
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from farm.devices.base import Device
 from farm.outcome import Timing
 from farm.settings import TimingSettings
 
+T = TypeVar("T")
 Work = Callable[[], object]
 
 _WARM_UP_S = 0.02
@@ -21,6 +24,9 @@ _ROUND = 20
 """Samples between two looks at the median."""
 _MOST_SAMPLES = 400
 _RUNNING_SHARE = 0.95
+_TURN_SAMPLES = 3
+_LONG_US = 2000
+"""A kernel that takes longer has one sample in a turn."""
 
 
 def measure(
@@ -36,19 +42,12 @@ def measure(
     The ranks of a collective must make equally many calls, which `fixed_samples` sees to.
     """
     works = [work, baseline[1]] if baseline else [work]
-    cold = settings.cache == "cold"
     disturbed = device.used_by_others()
     peak = device.peak_memory(work)
     repeats = [_warm_up(device, each, in_step=fixed_samples is not None) for each in works]
 
     def take_round() -> list[float]:
-        taken = []
-        for each, times in zip(works, repeats, strict=True):
-            if cold:
-                device.flush_cache()
-                times = 1
-            taken.append(device.time_us(each, times) / times)
-        return taken
+        return [_take_sample(device, settings, *each) for each in zip(works, repeats, strict=True)]
 
     if fixed_samples is None:
         rounds, preempted = _sample(take_round, settings)
@@ -60,7 +59,7 @@ def measure(
     baseline_median = float(np.median(samples[1])) if baseline else None
     return Timing(
         latency_us=median,
-        timing_method=f"{device.clock}/{settings.cache}",
+        timing_method=method_name(device, settings),
         latency_spread_us=high - low,
         samples_us=samples[0],
         baseline=baseline[0] if baseline else None,
@@ -69,6 +68,43 @@ def measure(
         peak_memory_bytes=peak,
         disturbed=disturbed or preempted or device.used_by_others(),
     )
+
+
+def method_name(device: Device, settings: TimingSettings) -> str:
+    return f"{device.clock}/{settings.cache}"
+
+
+class TurnTimer:
+    """Times a kernel in short turns, between which another process times its own."""
+
+    def __init__(self, device: Device, settings: TimingSettings, work: Work) -> None:
+        repeats = _warm_up(device, work, in_step=False)
+        self._take = partial(_take_sample, device, settings, work, repeats)
+
+    def take_turn(self) -> float:
+        """Returns a latency. Its first sample is left out, since that refills the caches."""
+        samples = [_watched(self._take)]
+        wanted = _TURN_SAMPLES if samples[0][0] < _LONG_US else 1
+        clean: list[float] = []
+        while len(clean) < wanted and len(samples) <= 2 * wanted:
+            samples.append(_watched(self._take))
+            clean = [sample for sample, kept_core in samples[1:] if kept_core]
+        return float(np.median(clean)) if clean else min(sample for sample, _ in samples)
+
+
+def _take_sample(device: Device, settings: TimingSettings, work: Work, times: int) -> float:
+    if settings.cache == "cold":
+        device.flush_cache()
+        times = 1
+    return device.time_us(work, times) / times
+
+
+def _watched(take: Callable[[], T]) -> tuple[T, bool]:
+    """Returns what `take` returns, and whether this thread kept its core meanwhile."""
+    switches, wall, cpu = _preemptions(), time.perf_counter(), time.thread_time()
+    taken = take()
+    running = (time.thread_time() - cpu) / (time.perf_counter() - wall)
+    return taken, running > _RUNNING_SHARE or _preemptions() == switches  # A kernel may sleep.
 
 
 def _warm_up(device: Device, work: Work, *, in_step: bool) -> int:
@@ -92,11 +128,10 @@ def _sample(
     while len(clean) < _MOST_SAMPLES and (
         len(rounds) < _FEWEST_SAMPLES or time.perf_counter() < deadline
     ):
-        switches, wall, cpu = _preemptions(), time.perf_counter(), time.thread_time()
-        rounds.append(take_round())
-        running = (time.thread_time() - cpu) / (time.perf_counter() - wall)
-        if running > _RUNNING_SHARE or _preemptions() == switches:  # A kernel may also sleep.
-            clean.append(rounds[-1])
+        taken, kept_core = _watched(take_round)
+        rounds.append(taken)
+        if kept_core:
+            clean.append(taken)
             if len(clean) % _ROUND == 0 and all(
                 _settled(each, settings.precision) for each in zip(*clean, strict=True)
             ):

@@ -124,6 +124,9 @@ class Trial:
         return name, ran[0].launch
 
     def _timed(self, outcome: Outcome) -> Outcome:
+        if hand_over := self._workload.context.hand_over_timing:
+            hand_over(self._call.launch)
+            return outcome
         baseline = self._baseline()
         with under_test(self._device):
             measured = timing.measure(
