@@ -70,4 +70,6 @@ def test_a_cpu_never_stands_in_for_a_soc(store):
     add_run(store, [result(), result(soc="cpu", target_soc="Ascend950")])
     done = invoke("compare", "Ascend910B", "Ascend950", "--results", store.root)
     assert done.exit_code == 2
-    assert "nothing on this track ran on Ascend950; its SoCs are Ascend910B, cpu" in done.stderr
+    assert (
+        "nothing on this track ran on Ascend950 lately; its SoCs are Ascend910B, cpu" in done.stderr
+    )

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from farm.analysis.report import Report
 from farm.formats.atb.case import COLUMNS
 from farm.reporting import atb_results
 from farm.store.layout import Store
@@ -25,7 +26,7 @@ def stored(name, cells=None, **columns):
 def written(tmp_path):
     def write(*rows):
         store = Store(tmp_path / "store")
-        atb_results.write(store, add_run(store, rows), tmp_path / "out")
+        atb_results.write(Report(store, add_run(store, rows)), tmp_path / "out")
         files = sorted((tmp_path / "out").rglob("*.csv"))
         return {str(path.relative_to(tmp_path / "out")): read(path) for path in files}
 
