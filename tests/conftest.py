@@ -1,13 +1,22 @@
 import os
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from farm.store.layout import Store
+from tests.support import warm
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("FARM_RESULTS", None)
+# A shell starts background jobs with SIGINT ignored, and the tested commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+if not os.environ.get("FARM_TEST_COLD"):
+    warm.start_server()
+sys.executable = warm.python()
 
 settings.register_profile(
     "farm",

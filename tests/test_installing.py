@@ -9,6 +9,7 @@ import pytest
 
 import farm
 from tests.support.command import invoke
+from tests.support.warm import COLD_PYTHON
 
 
 def test_the_wheel_runs_a_sweep_from_an_empty_folder(tmp_path):
@@ -48,7 +49,7 @@ def test_the_shell_completes_commands():
         "COMP_WORDS": "farm reg",
         "COMP_CWORD": "1",
     }
-    script = Path(sys.executable).with_name("farm")
+    script = Path(COLD_PYTHON).with_name("farm")
     assert subprocess.check_output([script], env=env, text=True).split() == ["plain,regressions"]
 
 

@@ -34,9 +34,9 @@ SOC_LABEL = "soc"
 
 _MOST_SLOTS = 8
 """CPU slots unless more are asked for. Each costs a process with torch in it."""
-_OUTWARD_SERVICES = ("start_api_server", "start_monitor")
+_UNWANTED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 """A head's API server asks cloud metadata addresses even with usage statistics and the dashboard
-off, and Ray has no setting that leaves it out."""
+off, and Ray has no setting that leaves it out. The monitors only make the start slower."""
 _LONGEST_TEMP_PATH = 24
 """Ray keeps Unix sockets below its folder, and their paths end at 107 bytes."""
 
@@ -89,9 +89,9 @@ def confined() -> Iterator[Path]:
 
         if ray_constants.ENABLE_RAY_CLUSTER:
             raise FarmError("Ray was imported before the farm could confine it to loopback")
-        if not all(hasattr(node.Node, name) for name in _OUTWARD_SERVICES):
+        if not all(hasattr(node.Node, name) for name in _UNWANTED_SERVICES):
             raise FarmError("this version of Ray cannot be kept on loopback; reinstall npu-farm")
-        with mock.patch.multiple(node.Node, **dict.fromkeys(_OUTWARD_SERVICES, mock.DEFAULT)):
+        with mock.patch.multiple(node.Node, **dict.fromkeys(_UNWANTED_SERVICES, mock.DEFAULT)):
             yield folder
     finally:
         clean_up(mark, folder)

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from tests.support.command import FARM
+from tests.support.command import COLD_FARM
 from tests.support.programs import needs
 from tests.support.rows import add_row, write_rows
 
@@ -15,7 +15,7 @@ def test_a_sweep_touches_no_address_but_loopback_and_nothing_at_home(tmp_path):
     home.mkdir()
     calls = "trace=bind,connect,sendto,sendmsg,sendmmsg"
     strace = ["strace", "-f", "--seccomp-bpf", "-e", calls, "-o", trace, f"-EHOME={home}"]
-    sweep = [*FARM, "run", rows, "--workers", "1", "--results", tmp_path]
+    sweep = [*COLD_FARM, "run", rows, "--workers", "1", "--results", tmp_path]
     subprocess.run([*strace, *sweep], check=True, capture_output=True)
 
     seen = trace.read_text(errors="replace")

@@ -2,10 +2,13 @@
 
 import multiprocessing
 import os
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
 from farm.cluster.launcher import confined
+from farm.process.reaper import MARK
+from tests.support import warm
 
 _NODE = {"include_dashboard": False, "object_store_memory": 100 << 20}
 _QUICK_DEATHS = {
@@ -18,10 +21,9 @@ _QUICK_DEATHS = {
 
 
 class LocalCluster:
-    def __init__(self, pipe, owner):
-        self._owner = owner
+    def __init__(self, pipe):
         self._pipe = pipe
-        self.address, token = pipe.recv()
+        self.address, token, self._mark = pipe.recv()
         self.env = {
             "RAY_AUTH_TOKEN": token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps a driver that joins on loopback.
@@ -32,7 +34,7 @@ class LocalCluster:
         self._pipe.recv()
 
     def owns(self, process):
-        return any(parent.pid == self._owner for parent in process.parents())
+        return process.environ().get(MARK, "").startswith(self._mark)
 
     def kill(self, name):
         self._pipe.send((name, {}, None))
@@ -48,13 +50,14 @@ def local_cluster():
     owner.start()
     theirs.close()
     try:
-        yield LocalCluster(ours, owner.pid)
+        yield LocalCluster(ours)
     finally:
         owner.kill()  # Its reaper ends the rest.
         owner.join()
 
 
 def _own(pipe):
+    sys.executable = warm.python()
     with confined() as folder:
         from ray.cluster_utils import Cluster
 
@@ -62,7 +65,7 @@ def _own(pipe):
         cluster = Cluster()
         head = {"num_cpus": 0, "_system_config": _QUICK_DEATHS}
         nodes = {"head": cluster.add_node(node_name="head", **head, **_NODE)}
-        pipe.send((cluster.address, os.environ["RAY_AUTH_TOKEN"]))
+        pipe.send((cluster.address, os.environ["RAY_AUTH_TOKEN"], os.environ[MARK]))
         while True:
             name, env, options = pipe.recv()
             if options is None:

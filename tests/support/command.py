@@ -2,13 +2,15 @@
 
 import os
 import subprocess
-import sys
 
 from click.testing import CliRunner
 
 from farm.cli import main
+from tests.support import warm
 
-FARM = [sys.executable, "-m", "farm"]
+FARM = [warm.python(), "-m", "farm"]
+COLD_FARM = [warm.COLD_PYTHON, "-m", "farm"]
+"""As users run it, for a test that watches the whole tree of processes."""
 
 
 def invoke(*args):
@@ -17,7 +19,7 @@ def invoke(*args):
 
 
 def spawn(*args, env=None, cwd=None):
-    """In a process of its own. A sweep takes some seconds to start, so give one many rows."""
+    """In a process of its own. A sweep takes about two seconds, so give one many rows."""
     done = subprocess.run(
         [*FARM, *map(str, args)],
         capture_output=True,

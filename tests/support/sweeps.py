@@ -8,7 +8,7 @@ from pathlib import Path
 from farm.store.layout import Store
 from farm.store.reading import read_columns
 from farm.store.schema import SCHEMA
-from tests.support.command import FARM
+from tests.support import warm
 from tests.support.rows import add_row
 
 FAULTY = ["--plugin", Path(__file__).with_name("faulty.py"), "--provider", "faulty"]
@@ -35,9 +35,13 @@ def by_name(records):
 
 
 def start(*args, env=None):
-    """The command, left running. Its stderr joins its stdout."""
+    """The command, left running. Its stderr joins its stdout.
+
+    Only its children start warm, so that its process id is really the driver's.
+    """
+    program = f"import sys; sys.executable = {warm.python()!r}; import farm.__main__"
     return subprocess.Popen(
-        [*FARM, *map(str, args)],
+        [warm.COLD_PYTHON, "-c", program, *map(str, args)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
