@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
 from farm.cluster.builds import Builds
@@ -14,7 +14,8 @@ from farm.cluster.pool import LeaseState, Pool
 from farm.cluster.scheduler import Assignment, Scheduler
 from farm.cluster.setup import SweepSetup
 from farm.cluster.shard_run import ShardRun
-from farm.cluster.tasks import Attempt, Task
+from farm.cluster.sharding import Shard
+from farm.cluster.tasks import Attempt, RunInOrder, Task, Uncertainty
 from farm.errors import FarmError
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 _REFRESH_S = 1
 _STRAGGLERS_S = 30
 """How long the first device that is ready waits for those that are still opening."""
+
+ReportAttempt = Callable[[Attempt], None]
 
 
 class Dispatcher:
@@ -34,12 +37,14 @@ class Dispatcher:
         self.pool = Pool(setup, admitted, self._scheduler, self._changed.set)
         self._shard_runs: set[asyncio.Task[None]] = set()
         self._submitted: list[Task] = []
+        self._answers: dict[int, asyncio.Future[list[Attempt]]] = {}
+        """Where the attempts of each ordered shard go, by the shard's `id`."""
         self._refresh: asyncio.Task[None] | None = None
         self._refreshed_at = 0.0
         self._refusals_told = 0
 
     async def open(self, kinds: Iterable[str]) -> None:
-        """Waits for the first executors. Raises FarmError if one finds the sweep ill set up."""
+        """Waits for the first executors. Raises FarmError if the sweep's setup is at fault."""
         self.pool.kinds.update(kinds)
         await self.pool.refresh()
         since = waiting_since = time.monotonic()
@@ -51,6 +56,8 @@ class Dispatcher:
             unsettled = self.pool.count(LeaseState.OPENING) or (
                 self.pool.count(LeaseState.REQUESTED) and now - since < 2
             )
+            if not unsettled and not serving and self.pool.unavailable:
+                raise next(iter(self.pool.unavailable.values()))
             if not unsettled or now - since > _STRAGGLERS_S:
                 return
             if now - waiting_since > 20 and not serving and not self.pool.count(LeaseState.OPENING):
@@ -68,15 +75,38 @@ class Dispatcher:
         self._submitted.extend(tasks)
         self._changed.set()
 
-    async def run(self, report: Callable[[Attempt], None]) -> str | None:
-        """Returns None when every task has been reported, and else why the rest cannot be."""
+    async def run(
+        self, report: ReportAttempt, afterwards: Callable[[RunInOrder], Awaitable[None]]
+    ) -> str | None:
+        """Returns None when every task has been reported, and else why the rest cannot be.
+
+        `afterwards` is awaited when no task is left, and may run further tasks in an order.
+        """
+        if reason := await self._dispatch(report, lambda: True):
+            return reason
+        epilogue = asyncio.ensure_future(afterwards(self._run_in_order))
+        epilogue.add_done_callback(lambda _: self._changed.set())
+        try:
+            return await self._dispatch(report, epilogue.done) or epilogue.result()
+        finally:
+            await cancel_all([epilogue])
+
+    async def _run_in_order(self, tasks: Sequence[Task]) -> list[Attempt]:
+        shard = Shard.ordered(tasks)
+        answer = self._answers[id(shard)] = asyncio.get_running_loop().create_future()
+        self._scheduler.submit_shard(shard)
+        self._changed.set()
+        attempts: list[Attempt] = await answer
+        return attempts
+
+    async def _dispatch(self, report: ReportAttempt, may_end: Callable[[], bool]) -> str | None:
         stalled_since, patience = time.monotonic(), random.uniform(5, 15)
         while True:
             self._start_shard_runs(report)
             waiting = self._scheduler.waiting()
-            if not self._shard_runs and not waiting:
+            if not self._shard_runs and not waiting and may_end():
                 return None
-            if self._shard_runs or self.pool.count(LeaseState.OPENING):
+            if self._shard_runs or not waiting or self.pool.count(LeaseState.OPENING):
                 stalled_since = time.monotonic()
             stalled_s = time.monotonic() - stalled_since
             if self.pool.count(LeaseState.REQUESTED):
@@ -115,7 +145,7 @@ class Dispatcher:
             await asyncio.wait_for(self._changed.wait(), _REFRESH_S / 2)
         self._changed.clear()
 
-    def _start_shard_runs(self, report: Callable[[Attempt], None]) -> None:
+    def _start_shard_runs(self, report: ReportAttempt) -> None:
         for shard_run in [shard_run for shard_run in self._shard_runs if shard_run.done()]:
             self._shard_runs.remove(shard_run)
             shard_run.result()
@@ -131,7 +161,19 @@ class Dispatcher:
             shard_run.add_done_callback(lambda _: self._changed.set())
             self._shard_runs.add(shard_run)
 
-    async def _work(self, assignment: Assignment, report: Callable[[Attempt], None]) -> None:
+    async def _work(self, assignment: Assignment, report: ReportAttempt) -> None:
+        if not assignment.shard.in_order:
+            return self.submit(await self._run_shard(assignment, report))
+        attempts: list[Attempt] = []
+        await self._run_shard(assignment, attempts.append)
+        answer = self._answers.pop(id(assignment.shard))
+        if not answer.cancelled():
+            unsettled = (Uncertainty.PROBING, Uncertainty.LOST)
+            answer.set_result([each for each in attempts if each.uncertainty not in unsettled])
+        return None
+
+    async def _run_shard(self, assignment: Assignment, report: ReportAttempt) -> list[Task]:
+        """Returns the tasks that did not run."""
         leases = [self.pool.leases[slot.id] for slot in assignment.slots]
         shard_run = ShardRun(assignment.shard, leases, self._setup, report)
         try:
@@ -140,7 +182,7 @@ class Dispatcher:
             )
         except DeviceFailed as error:
             self.pool.fail(error.lease, error)
-            shard_run.abandon(f"{error.lease.slot.id} was quarantined", hardware_fault=True)
+            shard_run.abandon(f"{error.lease.slot.id} was taken out of use", hardware_fault=True)
             await self._reset([lease for lease in leases if lease is not error.lease])
         except (HolderLost, FarmError) as error:
             for lease in leases:
@@ -150,7 +192,7 @@ class Dispatcher:
             shard_run.abandon(str(error), hardware_fault=False)
             await self._reset(leases)
         self._scheduler.release(assignment)
-        self.submit(shard_run.leftover())
+        return shard_run.leftover()
 
     async def _reset(self, leases: Sequence[DeviceLease]) -> None:
         for lease in leases:

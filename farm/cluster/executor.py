@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from farm.cases.model import Case
 from farm.cluster import progress_log
 from farm.cluster.holder import oom_kills
-from farm.devices.base import DEVICES, Fault
+from farm.devices.base import DEVICES, CannotOpen, DidNotStart, Fault
 from farm.errors import FarmError, describe
 from farm.outcome import NOT_RUN, Outcome, Status
 from farm.process import reaper
@@ -46,7 +46,7 @@ class Identity:
 
 
 class Executor:
-    """Until `open` it is a spare: torch is imported, and no device is touched."""
+    """Until `open` is called it is a spare, which has imported torch and touched no device."""
 
     def __init__(self, folder: progress_log.ExecutorFolder, cores: Sequence[int] | None) -> None:
         reaper.die_with_parent()
@@ -58,6 +58,7 @@ class Executor:
         self._folder = folder
         self._log = redirect_output(folder.log)
         self._paths: dict[str, str] = {}
+        self._memory_owner = str(os.getpid())
         self.pin(cores)
 
         from farm.execution.opening import keep_freed_memory
@@ -68,7 +69,7 @@ class Executor:
         gc.freeze()  # Or the collector would walk all of torch's objects every few hundred cases.
 
     def pin(self, cores: Sequence[int] | None) -> None:
-        """To these cores, with a thread for each. None: one thread, on any core."""
+        """Pins the process to `cores`, with a thread for each. None means one unpinned thread."""
         for thread in Path("/proc/self/task").iterdir() if cores else ():
             with suppress(OSError):
                 os.sched_setaffinity(int(thread.name), cores or ())
@@ -77,9 +78,11 @@ class Executor:
         torch.set_num_threads(min(len(cores), 8) if cores else 1)
 
     def open(self, kind: str, index: int) -> None:
-        """Before any plugin is imported, so that only the device can fail the probe."""
+        """Opens and probes the device. No plugin is loaded yet, so only the device can fail."""
         try:
             self._device = DEVICES[kind](index)
+        except DidNotStart as error:
+            raise ProbeFailed(str(error)) from None
         except FarmError:
             raise
         except Exception as error:
@@ -88,7 +91,7 @@ class Executor:
             self._device.probe()
         except Exception as error:
             if self._device.classify(error) is Fault.OUT_OF_MEMORY:
-                raise FarmError(
+                raise CannotOpen(
                     "the device's memory is full; another process may hold it"
                 ) from None
             raise ProbeFailed(describe(error)) from None
@@ -122,13 +125,18 @@ class Executor:
             meeting_variables,
         )
 
-    def join(self, rank: int, ranks: int, meeting_point: Path) -> None:
-        """Forms the gang's process group. A native library makes its own communicator."""
+    def join(self, rank: int, ranks: int, meeting_point: Path, leader: Identity) -> None:
+        """Forms the gang's process group. A native library makes its own communicator.
+
+        `leader` is the identity of rank 0.
+        """
         import torch.distributed as dist
 
         from farm.providers.staged import NativeProvider
 
         self._context.rank = rank
+        self._memory_owner = str(leader.pid)
+        os.environ.update(leader.meeting_variables)
         settings = self._context.settings
         if all(
             isinstance(self._context.provider(name), NativeProvider) for name in settings.providers
@@ -148,17 +156,25 @@ class Executor:
         self, batch: int, cases: Sequence[Case], soc: Soc, paths: Mapping[str, str], budget_s: float
     ) -> bytes:
         """Returns the progress log. Stops after `budget_s`, or when this process is poisoned."""
+        from farm.execution.memory import sharing_the_host
+
         self._paths.update(paths)
         self._context.soc = soc
         self._folder.progress_log(batch - 1).unlink(missing_ok=True)
         deadline = time.monotonic() + budget_s
         with self._folder.progress_log(batch).open("w+b") as file:
-            for case in cases:
-                os.ftruncate(self._log, 0)
+
+            def start_clock() -> None:
                 file.write(progress_log.started())
                 file.flush()
-                outcome = self._run(case)
-                file.write(progress_log.finished(outcome))
+
+            for case in cases:
+                os.ftruncate(self._log, 0)
+                start_clock()
+                # Waiting for memory does not count against the case's timeout.
+                with sharing_the_host(self._memory_owner, while_waiting=start_clock):
+                    outcome = self._run(case)
+                file.write(progress_log.finished(case.row_id, outcome))
                 if outcome.poisoned or time.monotonic() > deadline:
                     break
             file.seek(0)

@@ -1,7 +1,7 @@
 """The actor that owns one device for a sweep. It imports no torch and runs no case.
 
 Ray cannot be asked for a given device, so the holder takes whichever it gets and keeps it. It
-is also the driver's hand on the node: it watches executors, ends them and receives files.
+also acts for the driver on the node: it watches executors, ends them and receives files.
 """
 
 import os
@@ -30,7 +30,9 @@ _GONE_WITHIN_S = 60
 @dataclass(frozen=True)
 class Holding:
     card: int | None
-    """None for a CPU slot, which is no particular core."""
+    """It is None for a CPU slot, which is no particular core."""
+    card_position: int | None
+    """The card's place among those that the node offers, whose ids may have gaps."""
     folder: Path
     mark: str
     cores: list[int]
@@ -42,7 +44,7 @@ class Progress:
     now: float
     resident_bytes: int
     oom_kills: int
-    """By the node's kernel, since it started."""
+    """How many processes the node's kernel has killed for memory since it started."""
 
 
 class Holder:
@@ -56,7 +58,8 @@ class Holder:
     def describe(self) -> Holding:
         ids = ray.get_runtime_context().get_accelerator_ids().get(DEVICES[self._kind].resource)
         card = int(ids[0]) if ids else None
-        return Holding(card, self._folder, self._mark, sorted(os.sched_getaffinity(0)))
+        position = None if card is None else card_position(self._kind, card)
+        return Holding(card, position, self._folder, self._mark, sorted(os.sched_getaffinity(0)))
 
     def environment(
         self, setup: Sequence[Path], env: Mapping[str, str], artifacts: CaseFile | None
@@ -65,7 +68,7 @@ class Holder:
         return environment.undoable(environment.resolve(setup, env, build))
 
     def find(self, file: CaseFile) -> str | None:
-        """The file's own path, if this node has the same contents there."""
+        """Returns the file's own path, if this node has the same contents there."""
         with suppress(OSError):
             if CaseFile.of(file.name, Path(file.path)).digest == file.digest:
                 return file.path
@@ -111,6 +114,7 @@ class Holder:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.005)
+        reaper.remove_shared_memory(f"{self._mark}{folder.path.name}", [folder.pid])
         return True
 
     def read_log(self, folder: ExecutorFolder) -> str:
@@ -125,6 +129,17 @@ class Holder:
 
     def close(self) -> None:
         reaper.clean_up(self._mark, self._folder)
+
+
+def card_position(kind: str, card: int) -> int:
+    """Returns a card's place among those that the node offers.
+
+    Ray narrows the visibility variable in an actor. Its parent, the raylet, has the whole list.
+    """
+    with suppress(psutil.Error, KeyError, ValueError):
+        offered = psutil.Process(os.getppid()).environ()[DEVICES[kind].visibility_variable or ""]
+        return offered.replace(" ", "").split(",").index(str(card))
+    return card
 
 
 def oom_kills() -> int:

@@ -15,7 +15,7 @@ from farm.cluster.nodes import Node
 from farm.cluster.remote import RemoteExecutor
 from farm.cluster.scheduler import Slot
 from farm.cluster.setup import SweepSetup
-from farm.devices.base import DEVICES
+from farm.devices.base import DEVICES, CannotOpen
 from farm.errors import FarmError
 from farm.outcome import Place
 from farm.settings import Settings
@@ -23,14 +23,20 @@ from farm.socs import Soc
 
 _START_S = 300
 _TRIES = 3
-"""To start an executor. One that dies as it starts may have been killed by something else."""
+"""How often an executor is started. One that dies may have been killed by something else."""
 _CHUNK = 8 << 20
 
 
 class DeviceFailed(Exception):
+    """The device is unsound, and is to be quarantined."""
+
     def __init__(self, lease: "DeviceLease", reason: str) -> None:
         super().__init__(reason)
         self.lease = lease
+
+
+class DeviceUnavailable(DeviceFailed):
+    """The device cannot be used in this sweep, but nothing shows that it is unsound."""
 
 
 class DeviceLease:
@@ -49,7 +55,7 @@ class DeviceLease:
         self.holding = holding
         self.executor: RemoteExecutor | None = None
         self.identity: Identity | None = None
-        """Of the latest executor."""
+        """The identity of the latest executor."""
         self.replacements = 0
         self.busy_s = 0.0
         self._setup = setup
@@ -57,7 +63,7 @@ class DeviceLease:
         self._spare: RemoteExecutor | None = None
         self._environments: dict[Soc, dict[str, str]] = {}
         self._paths: dict[str, str] = {}
-        self._work_cores, self._spare_cores = _share_of_cores(holding, node.capacity(slot.kind))
+        self._work_cores, self._spare_cores = share_of_cores(holding, node.capacity(slot.kind))
 
     def place(self, target: Soc) -> Place:
         identity, executor = self.identity, self.executor
@@ -75,7 +81,7 @@ class DeviceLease:
     async def ready(
         self, target: Soc, *, fresh: bool = False, gang: Sequence["DeviceLease"] = ()
     ) -> RemoteExecutor:
-        """An executor whose probe has passed. In a gang, it sees every member's device."""
+        """Returns an executor whose probe has passed. In a gang, it sees every member's device."""
         env = await self._environment(target, gang or [self])
         if self.executor and (
             gang or self.executor.env != env or (fresh and self.executor.cases_run)
@@ -113,7 +119,7 @@ class DeviceLease:
                 self._spare = None
 
     async def provide(self, files: Iterable[CaseFile]) -> dict[str, str]:
-        """Where each file lies on the node, by digest. What the node lacks is sent."""
+        """Sends the files that the node lacks. Returns each file's path there, by digest."""
         paths = {}
         for file in files:
             if file.digest not in self._paths:
@@ -173,6 +179,8 @@ class DeviceLease:
             )
         except ProbeFailed as error:
             raise DeviceFailed(self, f"a fresh process failed the probe: {error}") from error
+        except CannotOpen as error:
+            raise DeviceUnavailable(self, str(error)) from error
         except (Died, asyncio.TimeoutError) as error:
             if not last_try:
                 raise
@@ -193,11 +201,11 @@ async def _in_time(call: Any) -> Any:
     return await asyncio.wait_for(from_executor(call), _START_S)
 
 
-def _share_of_cores(holding: Holding, cards: int) -> tuple[list[int] | None, list[int] | None]:
+def share_of_cores(holding: Holding, cards: int) -> tuple[list[int] | None, list[int] | None]:
     """Each card gets host cores of its own: most for its executor, and one for its spare."""
     each = len(holding.cores) // max(cards, 1)
-    if holding.card is None or not each:
+    if holding.card_position is None or not each:
         return None, None
-    start = holding.card % cards * each
+    start = holding.card_position % cards * each
     share = holding.cores[start : start + each]
     return (share[:-1], share[-1:]) if each > 1 else (share, None)

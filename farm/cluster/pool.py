@@ -14,7 +14,7 @@ import ray
 from farm.cluster.builds import Builds
 from farm.cluster.calls import Lost, cancel_all, from_holder
 from farm.cluster.holder import Holder
-from farm.cluster.lease import DeviceFailed, DeviceLease
+from farm.cluster.lease import DeviceFailed, DeviceLease, DeviceUnavailable
 from farm.cluster.nodes import Node, live_nodes
 from farm.cluster.scheduler import HOST, Scheduler, Slot, device_id
 from farm.cluster.setup import SweepSetup
@@ -34,7 +34,7 @@ class LeaseState(StrEnum):
     OPENING = "opening"
     SERVING = "serving"
     WITHDRAWN = "withdrawn"
-    """Still held, or Ray would hand it out again."""
+    """The device is out of use. It is still held, or Ray would hand it out again."""
     REFUSED = "refused"
 
 
@@ -60,9 +60,11 @@ class Pool:
         """The kinds of device to acquire."""
         self.requests: list[LeaseRequest] = []
         self.leases: dict[str, DeviceLease] = {}
-        """By slot, the latest of each."""
+        """The latest lease of each slot."""
         self.refusals: dict[str, FarmError] = {}
-        """By node or device."""
+        """What is wrong with the sweep's setup, by the node or device that found it."""
+        self.unavailable: dict[str, FarmError] = {}
+        """Why each device that could not be opened is left out."""
         self._setup = setup
         self._builds = builds
         self._scheduler = scheduler
@@ -102,7 +104,11 @@ class Pool:
         request = next((request for request in self.requests if request.lease is lease), None)
         if request is None:
             return
-        if isinstance(error, DeviceFailed):
+        if isinstance(error, DeviceUnavailable):
+            self.unavailable[lease.slot.id] = FarmError(f"{lease.slot.id}: {error}")
+            log.warning("%s is left out of the sweep: %s", lease.slot.id, error)
+            self._set_aside(request, LeaseState.REFUSED)
+        elif isinstance(error, DeviceFailed):
             log.warning("%s is quarantined: %s", lease.slot.id, error)
             try:
                 self._setup.quarantine.add(lease.slot.id, str(error), lease.slot.soc)
@@ -210,7 +216,7 @@ class Pool:
         self._changed()
 
     def _drop(self, request: LeaseRequest) -> None:
-        """The holder's reaper kills its executors."""
+        """Gives a device back to Ray. The holder's reaper kills its executors."""
         if request not in self.requests:
             return
         self.requests.remove(request)

@@ -27,7 +27,7 @@ class ExecutorFolder:
 
     @property
     def log(self) -> Path:
-        """What the current case has printed, and its stack if it crashes or hangs."""
+        """Holds what the current case has printed, and its stack if it crashes or hangs."""
         return self.path / "log"
 
     def progress_log(self, batch: int) -> Path:
@@ -35,12 +35,12 @@ class ExecutorFolder:
 
 
 def started() -> bytes:
-    """The marker that goes before each case."""
+    """Returns the marker that goes before a case. The case's timeout counts from the latest."""
     return _frame(time.monotonic())
 
 
-def finished(outcome: Outcome) -> bytes:
-    return _frame(outcome)
+def finished(row_id: str, outcome: Outcome) -> bytes:
+    return _frame((row_id, outcome))
 
 
 class ProgressReader:
@@ -50,10 +50,13 @@ class ProgressReader:
         self.offset = 0
         """How much of the log has been taken."""
         self.started_at: float | None = None
-        """By the node's monotonic clock, while a case is in flight."""
+        """When the case in flight started, by the node's monotonic clock."""
 
-    def take(self, data: bytes) -> list[Outcome]:
-        """`data` starts at `offset`. A frame that is cut short is left for the next call."""
+    def take(self, data: bytes) -> list[tuple[str, Outcome]]:
+        """Returns each outcome with its row's id.
+
+        `data` starts at `offset`. A frame that is cut short is left for the next call.
+        """
         outcomes, view, position = [], memoryview(data), 0
         while position + _LENGTH.size <= len(data):
             start = position + _LENGTH.size
@@ -61,8 +64,8 @@ class ProgressReader:
             if end > len(data):
                 break
             entry, position = pickle.loads(view[start:end]), end
-            self.started_at = None if isinstance(entry, Outcome) else entry
-            if isinstance(entry, Outcome):
+            self.started_at = None if isinstance(entry, tuple) else entry
+            if isinstance(entry, tuple):
                 outcomes.append(entry)
         self.offset += position
         return outcomes

@@ -61,7 +61,7 @@ class RemoteExecutor:
         self.actor = _ACTOR.options(**options).remote(self._folder, cores)
 
     async def end(self) -> bool:
-        """False if its process will not go away."""
+        """Kills the executor. Returns False if its process will not go away."""
         ray.kill(self.actor)
         return bool(await from_holder(self._holder.end.remote(self._folder)))
 
@@ -76,7 +76,7 @@ class RemoteExecutor:
         bounds: Bounds,
         deliver: Deliver,
     ) -> None:
-        """Delivers the outcomes of some leading cases. A fault is the last, and is poisoned."""
+        """Delivers the outcomes of some leading cases. It stops after a poisoned outcome."""
         number = next(self._batches)
         call = self.actor.run.remote(number, cases, soc, paths, bounds.budget_s)
         await _Batch(self, number, cases, bounds, deliver).watch(call)
@@ -131,7 +131,9 @@ class _Batch:
         return progress
 
     def _take(self, data: bytes) -> None:
-        for outcome in self._reader.take(data):
+        for row_id, outcome in self._reader.take(data):
+            if self._done == len(self._cases) or row_id != self._cases[self._done].row_id:
+                raise Lost(f"its executor reported an outcome of {row_id} out of turn")
             self._give(outcome, None)
 
     def _give(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
@@ -151,7 +153,7 @@ class _Batch:
         return None
 
     async def _halt(self, progress: Progress, status: Status, reason: str) -> None:
-        """The verdict is in. Nothing that the executor does from here on is read."""
+        """Ends an executor that broke a bound. Nothing that it writes from now on is read."""
         await self._executor.dump_stack()
         await self._executor.end()
         # The memory may be what earlier cases leaked.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from farm.cluster.sharding import LONG_S, Need, Shard, pack
+from farm.cluster.sharding import LONG_S, Need, Shard, longest_first, pack
 from farm.cluster.tasks import Task
 from farm.socs import Soc
 
@@ -25,14 +25,14 @@ class Slot:
     node: str
     kind: str
     soc: Soc | None
-    """Whose rows it takes. None, off Ascend and without a label: anyone's."""
+    """It takes the rows of this SoC. None means any SoC, as on a CPU node without a label."""
 
 
 @dataclass(frozen=True)
 class Assignment:
     shard: Shard
     slots: tuple[Slot, ...]
-    """One for each rank, then any that must stay quiet meanwhile."""
+    """There is one for each rank. Any further slots must stay idle meanwhile."""
 
 
 _Queue = list[tuple[float, int, Shard]]
@@ -49,7 +49,7 @@ class Scheduler:
         self._busy: set[str] = set()
         self._last_target: dict[str, Soc] = {}
         self._queues: defaultdict[str | None, dict[Need, _Queue]] = defaultdict(dict)
-        """By preferred device, then by need. An empty queue is removed."""
+        """The waiting shards, by preferred device and by need. An empty queue is removed."""
         self._order = itertools.count()
 
     def add_slot(self, slot: Slot) -> None:
@@ -65,8 +65,11 @@ class Scheduler:
 
     def submit(self, tasks: Iterable[Task]) -> None:
         for shard in pack(tasks, len(self._slots)):
-            queue = self._queues[shard.need.prefer].setdefault(shard.need, [])
-            heapq.heappush(queue, (-shard.seconds, next(self._order), shard))
+            self.submit_shard(shard)
+
+    def submit_shard(self, shard: Shard) -> None:
+        queue = self._queues[shard.need.prefer].setdefault(shard.need, [])
+        heapq.heappush(queue, (longest_first(shard.seconds), next(self._order), shard))
 
     def release(self, assignment: Assignment) -> None:
         for slot in assignment.slots:
@@ -81,7 +84,7 @@ class Scheduler:
         return HOST if need.on_host else self._kind
 
     def assign(self) -> list[Assignment]:
-        """Everything that can start now. A device takes another's preferred shard only last."""
+        """Returns all that can start now. A device takes another's preferred shard only last."""
         assignments = []
         for stealing in (False, True):
             for slot in list(self._idle.values()) if any(self._queues.values()) else ():
@@ -99,7 +102,7 @@ class Scheduler:
             if seconds >= LONG_S:
                 # Started late, it would end last. One that takes several devices has them while
                 # they are still idle together.
-                phase = -2 if self._is_crewed(slot, need) else -1
+                phase = -2 if self._takes_several(slot, need) else -1
             return phase, need.prefer != slot.id, switches, -seconds
 
         needs = [need for owner in owners for need in self._queues.get(owner, ())]
@@ -110,18 +113,18 @@ class Scheduler:
             return None
         # A gang is taken whole or not at all. Its devices wait for each other, holding nothing,
         # and each is only ever behind a shard that is running: so no deadlock, and no starving.
-        crew = self._crew(slot, need)
-        if crew is None:
+        slots = self._slots_for(slot, need)
+        if slots is None:
             return None
         queue = self._queues[need.prefer][need]
         shard = heapq.heappop(queue)[2]
         if not queue:
             del self._queues[need.prefer][need]
-        for member in crew:
+        for member in slots:
             del self._idle[member.id]
             self._busy.add(member.id)
             self._last_target[member.id] = need.target
-        return Assignment(shard, crew)
+        return Assignment(shard, slots)
 
     def _serves(self, slot: Slot, need: Need) -> bool:
         return slot.kind == self.kind_for(need) and (
@@ -143,12 +146,12 @@ class Scheduler:
     def _peers(self, slot: Slot, need: Need) -> list[Slot]:
         return [peer for peer in self._by_node[slot.node] if self._serves(peer, need)]
 
-    def _is_crewed(self, slot: Slot, need: Need) -> bool:
+    def _takes_several(self, slot: Slot, need: Need) -> bool:
         """A host's cores share caches and memory, so timing on one takes them all."""
         return need.ranks > 1 or (need.perf and slot.kind == HOST)
 
-    def _crew(self, slot: Slot, need: Need) -> tuple[Slot, ...] | None:
-        if not self._is_crewed(slot, need):
+    def _slots_for(self, slot: Slot, need: Need) -> tuple[Slot, ...] | None:
+        if not self._takes_several(slot, need):
             return (slot,)
         peers = self._peers(slot, need)
         idle = [slot, *(peer for peer in peers if peer.id in self._idle and peer != slot)]

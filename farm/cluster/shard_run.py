@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from farm.cluster.calls import Died, Lost, cancel_all, from_executor, gather_all
 from farm.cluster.lease import DeviceLease
@@ -33,21 +34,28 @@ class ShardRun:
         self._need = shard.need
         self._leases = leases
         # Ascend's runtime takes visible ids only in ascending order.
-        self._ranks = sorted(leases[: shard.need.ranks], key=lambda s: s.holding.card or 0)
+        self._ranks = sorted(leases[: shard.need.ranks], key=lambda lease: lease.holding.card or 0)
         self._report = report
         self._tasks = deque(shard.tasks)
-        self._suspect: Attempt | None = None
+        self._unprobed: Attempt | None = None
+        """The attempt that broke its executor, until a fresh one has probed the device."""
         self._started = False
         self._slowdown = 1.0
-        self._private = shard.need.perf or shard.need.ranks > 1 or shard.tasks[0].case.isolated
+        self._in_order = shard.in_order
+        self._own_executor = (
+            shard.in_order
+            or shard.need.perf
+            or shard.need.ranks > 1
+            or shard.tasks[0].case.isolated
+        )
         self._bounds = Bounds(
             setup.settings.timeout,
             setup.memory_limit_gb * 2**30 if setup.memory_limit_gb else math.inf,
-            math.inf if self._private else 2 * FUNC_SHARD_S,
+            math.inf if self._own_executor else 2 * FUNC_SHARD_S,
         )
 
     def leftover(self) -> list[Task]:
-        """With their estimates raised as far as the others' proved too low."""
+        """Returns the tasks that did not run, with estimates corrected by those that did."""
         return [replace(task, estimate_s=task.estimate_s * self._slowdown) for task in self._tasks]
 
     async def run(self, *, want_spare: bool) -> None:
@@ -55,23 +63,23 @@ class ShardRun:
             await self._run_gang()
         else:
             await self._run_single(want_spare)
-        if self._suspect or self._private:
+        if self._unprobed or self._own_executor:
             for lease in self._ranks:
                 await lease.retire()
-        if self._suspect:
+        if self._unprobed:
             # Only a fresh process can tell a case that broke its executor from a broken device.
             for lease in self._ranks:
                 lease.replacements += 1
                 await lease.ready(self._need.target)
-            suspect, self._suspect = self._suspect, None
-            self._report(suspect)
+            unprobed, self._unprobed = self._unprobed, None
+            self._report(unprobed)
 
     def abandon(self, why: str, *, hardware_fault: bool) -> None:
         """Call this after `run` has raised. No unfinished attempt is then its case's fault."""
-        if self._suspect:
-            outcome = self._suspect.outcome
+        if self._unprobed:
+            outcome = self._unprobed.outcome
             outcome = replace(outcome, status=Status.ERROR, reason=f"{why} ({outcome.reason})")
-            self._report(replace(self._suspect, outcome=outcome, uncertainty=Uncertainty.LOST))
+            self._report(replace(self._unprobed, outcome=outcome, uncertainty=Uncertainty.LOST))
         elif self._tasks and (self._started or not hardware_fault):
             place = self._ranks[0].place(self._need.target)
             self._report(
@@ -84,13 +92,15 @@ class ShardRun:
         if need.perf:
             for neighbour in self._leases:
                 await neighbour.quiet()
-        if want_spare or lease.replacements:
+        if want_spare or (lease.replacements and not self._in_order):
             lease.warm_spare(while_timing=need.perf)
         tasks = list(self._tasks)
         start = time.monotonic()
-        await self._run_on(lease, executor, tasks, self._finish)
+        for _, of_one_target in groupby(tasks, lambda task: task.target):
+            if not self._unprobed:
+                await self._run_on(lease, executor, list(of_one_target), self._finish)
         estimated = sum(task.estimate_s for task in tasks[: len(tasks) - len(self._tasks)])
-        if not self._suspect:
+        if not self._unprobed:
             self._slowdown = max(1, (time.monotonic() - start) / max(estimated, 1e-6))
 
     async def _run_gang(self) -> None:
@@ -99,15 +109,16 @@ class ShardRun:
             [lease.ready(target, gang=self._ranks) for lease in self._ranks]
         )
         meeting_point = self._ranks[0].holding.folder / f"gang-{executors[0].name}"
+        leader = executors[0].identity
         joins = [
-            from_executor(executor.actor.join.remote(rank, len(executors), meeting_point))
+            from_executor(executor.actor.join.remote(rank, len(executors), meeting_point, leader))
             for rank, executor in enumerate(executors)
         ]
         try:
             await asyncio.wait_for(gather_all(joins), _JOIN_S)
         except (Died, asyncio.TimeoutError) as error:
             raise Lost("the ranks could not form their process group") from error
-        while self._tasks and not self._suspect:
+        while self._tasks and not self._unprobed:
             self._finish(*await self._run_ranks(executors, self._tasks[0]))
 
     async def _run_ranks(
@@ -147,29 +158,24 @@ class ShardRun:
         cases = [task.case for task in tasks]
         paths = await lease.provide(file for case in cases for file in case.files)
         self._started = True
-        await executor.run(cases, self._need.target, paths, self._bounds, deliver)
+        await executor.run(cases, tasks[0].target, paths, self._bounds, deliver)
 
     def _finish(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
         lease = self._ranks[0]
         for member in self._ranks:
             member.busy_s += outcome.duration_s or 0
         after_others = bool(lease.executor and lease.executor.cases_run > (len(self._ranks) > 1))
-        attempt = Attempt(
-            self._tasks.popleft(),
-            lease.place(self._need.target),
-            outcome,
-            uncertainty,
-            after_others,
-        )
+        task = self._tasks.popleft()
+        attempt = Attempt(task, lease.place(task.target), outcome, uncertainty, after_others)
         if outcome.poisoned:
-            self._suspect, attempt = attempt, replace(attempt, uncertainty=Uncertainty.PROBING)
+            self._unprobed, attempt = attempt, replace(attempt, uncertainty=Uncertainty.PROBING)
         self._report(attempt)
 
 
 def _merged(
     results: dict[int, tuple[Outcome, Uncertainty | None]], ranks: int
 ) -> tuple[Outcome, Uncertainty | None]:
-    """The worst rank's outcome, with the slowest rank's timing."""
+    """Returns the worst rank's outcome, with the slowest rank's timing."""
 
     def badness(rank: int) -> tuple[bool, int, float]:
         outcome = results[rank][0]

@@ -1,7 +1,7 @@
 """Packing tasks into shards, the unit that a device takes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,11 +10,12 @@ from farm.cluster.tasks import Task
 from farm.socs import Soc
 
 FUNC_SHARD_S = 0.25
-"""Long enough to hide a call to Ray, and short enough to leave no device waiting at the end."""
+"""This is long enough to hide a call to Ray, and leaves no device waiting long at the end."""
 
 LONG_S = 15.0
 """Beside a shard of this length, starting an executor costs little."""
 
+_SHORT_S = 1.0
 _LONGEST_S = 60.0
 _MOST_TASKS = 1000
 
@@ -51,6 +52,22 @@ class Shard:
     need: Need
     tasks: list[Task]
     seconds: float
+    in_order: bool = False
+    """Its tasks run in one fresh executor, in this order. Those left when it ends are dropped."""
+
+    @classmethod
+    def ordered(cls, tasks: Sequence[Task]) -> "Shard":
+        need = Need.of(tasks[-1])._replace(alone=True)
+        return cls(need, list(tasks), sum(task.estimate_s for task in tasks), in_order=True)
+
+
+def longest_first(seconds: float) -> float:
+    """Returns a sort key that leaves all short work in the order in which it came.
+
+    Measured durations vary from night to night. Sorting short rows by them would gain nothing,
+    and a failure that depends on the order of rows would come and go.
+    """
+    return -seconds if seconds >= _SHORT_S else 0
 
 
 def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
@@ -58,7 +75,7 @@ def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
     for task in tasks:
         groups[Need.of(task)].append(task)
     for need, group in groups.items():
-        group.sort(key=lambda task: -task.estimate_s)
+        group.sort(key=lambda task: longest_first(task.estimate_s))
         share = sum(task.estimate_s for task in group) / max(devices, 1)
         if need.alone:
             capacity = 0.0

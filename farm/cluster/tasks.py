@@ -1,5 +1,6 @@
 """Units of work, and what comes back from them."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from farm.cases.model import Case
@@ -14,7 +15,9 @@ class Purpose(StrEnum):
     """The attempt before does not count."""
     RETRY = "retry"
     CONFIRM = "confirm"
-    """It looked slower than its history."""
+    """The row looked slower than its history."""
+    RECHECK = "recheck"
+    """The row ran in another order, to find out whether a failure depends on earlier rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +32,9 @@ class Task:
     alone: bool = False
     """It must be the first thing that its executor runs."""
     prefer: str | None = None
-    """A device to take if it is free."""
+    """The task takes this device if it is free."""
     avoid: frozenset[str] = frozenset()
-    """Devices to take only if there is no other."""
+    """The task takes one of these devices only if there is no other."""
 
 
 class Uncertainty(StrEnum):
@@ -53,3 +56,7 @@ class Attempt:
     uncertainty: Uncertainty | None = None
     after_others: bool = False
     """Its executor had run other cases."""
+
+
+RunInOrder = Callable[[Sequence[Task]], Awaitable[list[Attempt]]]
+"""Runs tasks in one fresh executor. It returns fewer attempts than tasks if the executor ends."""

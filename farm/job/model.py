@@ -10,7 +10,9 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializerFunctionWrapHandler,
     create_model,
+    model_serializer,
 )
 
 from farm.execution.building.source import SourceSection
@@ -71,6 +73,14 @@ class Job(Settings, Environment):
     labels: Annotated[dict[str, str], RESUMABLE] = {}
     history: bool = True
     """False makes the run an experiment."""
+
+    @model_serializer(mode="wrap")
+    def _without_a_guessed_provider(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """A job that is stored and read again must still leave the provider to its plugins."""
+        fields = serialize(self)
+        if self.plugins and "provider" not in self.model_fields_set:
+            fields.pop("provider", None)
+        return fields
 
     def settings(self) -> Settings:
         """Returns the part that executors need, with the options of the formats."""

@@ -12,11 +12,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 MARK = "FARM_MARK"
 _PR_SET_PDEATHSIG = 1
+_IPC_RMID = 0
 
 
 class Reaper:
@@ -55,7 +57,27 @@ def clean_up(mark: str, folder: Path) -> None:
         if not kill_marked(mark):
             break
         time.sleep(0.02)
+    remove_shared_memory(mark, folder.glob("*/pid"))
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_shared_memory(mark: str, pid_files: Iterable[Path]) -> None:
+    """Removes what killed processes left in the kernel, where it would stay until a reboot.
+
+    Those are the semaphores whose name holds `mark`, and the System V segments that each process
+    created after it wrote its pid file. The file is removed too, since the pid will be reused.
+    """
+    for semaphore in Path("/dev/shm").glob(f"sem.*{mark}*"):
+        with suppress(OSError):
+            semaphore.unlink()
+    for pid_file in pid_files:
+        with suppress(OSError):
+            pid, since = pid_file.read_text(), int(pid_file.stat().st_mtime)
+            pid_file.unlink()
+            header, *rows = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines())
+            for segment in (dict(zip(header, row, strict=False)) for row in rows):
+                if segment["cpid"] == pid and int(segment["ctime"]) >= since:
+                    ctypes.CDLL(None).shmctl(int(segment["shmid"]), _IPC_RMID, None)
 
 
 def die_with_parent() -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import socket
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from farm.errors import FarmError, describe
 from farm.operators.checks import Refusal
 from farm.operators.nz import from_nz, shape_when_cast
 from farm.operators.status import Code
+from farm.process.reaper import MARK
 from farm.providers.base import PROVIDERS, Specs
 from farm.providers.host_data import host_data
 from farm.providers.staged import InputSource, NativeProvider, Request, StagedCall
@@ -46,6 +48,22 @@ class Native(NativeProvider):
         except (OSError, RuntimeError) as error:
             cause = describe(error.__cause__ or error)
             raise FarmError(f"{self._library} does not load: {cause}") from error
+        self._choose_meeting_point()
+
+    def _choose_meeting_point(self) -> None:
+        """Gives this process's collectives names of their own, since ATB's are host-wide.
+
+        The mark in the suffix lets the reaper remove the semaphores of killed ranks. The port
+        stays bound, so that nothing else is given it. LCCL can still listen on it.
+        """
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.meeting_variables = {
+            "ATB_SHARE_MEMORY_NAME_SUFFIX": f"_farm{os.environ.get(MARK, '')}_{os.getpid()}",
+            "LCAL_COMM_ID": f"127.0.0.1:{self._reserved.getsockname()[1]}",
+        }
+        os.environ.update(self.meeting_variables)
 
     def create(self, request: Request) -> StagedCall:
         if request.op in ("AllReduceOperation", "AllGatherOperation"):

@@ -121,7 +121,7 @@ class Driver:
 
     async def _dispatch(self, writer: RunWriter, recorder: Recorder, stop: Stop) -> str | None:
         """Returns why some rows have no result, if any has none."""
-        work = asyncio.ensure_future(self._dispatcher.run(recorder.report))
+        work = asyncio.ensure_future(self._dispatcher.run(recorder.report, recorder.check_order))
         try:
             with progress.showing() as show:
                 while not (work.done() or stop.reason):

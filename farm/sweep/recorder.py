@@ -1,4 +1,4 @@
-"""From attempts to the store, and on to whatever must run next."""
+"""Storing each attempt, and submitting whatever must run next."""
 
 import json
 from collections import Counter
@@ -7,15 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from farm.cases.model import Case
-from farm.cluster.tasks import Attempt, Task, Uncertainty
+from farm.cluster.tasks import Attempt, RunInOrder, Task, Uncertainty
 from farm.formats.base import Review
 from farm.outcome import BLAMED, Outcome, Place, Status
 from farm.socs import Soc
 from farm.store.schema import Record, case_columns, to_record
 from farm.store.writer import RunWriter
+from farm.sweep.order_check import UNNUMBERED, OrderCheck, Standing
 from farm.sweep.plan import Planner
 from farm.sweep.resuming import Done, Row
-from farm.sweep.retry_policy import EarlierAttempts, decide
+from farm.sweep.retry_policy import RowAttempts, decide
+
+_NO_ATTEMPTS = RowAttempts()
 
 
 class Recorder:
@@ -28,14 +31,18 @@ class Recorder:
         submit: Callable[[list[Task]], None],
     ) -> None:
         self.counts: Counter[Status] = Counter()
-        """Of the rows that need no further attempt."""
+        """Counts the rows that need no further attempt, by status."""
         self._writer = writer
         self._job = planner.job
         self._planner = planner
         self._reviews = reviews
         self._done = done
         self._submit = submit
-        self._earlier: dict[Row, EarlierAttempts] = {}
+        self._earlier: dict[Row, RowAttempts] = {}
+        self._last_attempts: dict[Row, int] = {}
+        self._artifacts: dict[tuple[Row, int], list[str]] = {}
+        """The saved files of each attempt that has any, in case it is stored again."""
+        self._order_check = OrderCheck()
         self._followed_up: set[Row] = set()
         self._artifact_room = self._job.dump.budget_mb * 2**20 - writer.artifact_bytes()
 
@@ -59,38 +66,72 @@ class Recorder:
             self.enter(case, target, near)
 
     def report(self, attempt: Attempt) -> None:
-        task, case = attempt.task, attempt.task.case
-        if review := self._reviews.get(case.format):
-            attempt = replace(attempt, outcome=review(case, attempt.outcome))
-        outcome = attempt.outcome
-        record = self._record(case, task.target, attempt.place, outcome)
+        task, outcome = attempt.task, self._reviewed(attempt)
+        record = self._record(task.case, task.target, attempt.place, outcome)
         slower = bool(outcome.timing) and self._planner.expectations.looks_slower(record)
         row = (record["row_id"], task.target)
-        earlier = self._earlier.pop(row, None) or EarlierAttempts()
         decision = decide(
-            attempt, earlier, retries=self._job.retries, looks_slower=slower and self._job.confirm
+            replace(attempt, outcome=outcome),
+            self._earlier.pop(row, _NO_ATTEMPTS),
+            retries=self._job.retries,
+            looks_slower=slower and self._job.confirm,
         )
+        is_probing = attempt.uncertainty is Uncertainty.PROBING
+        if not is_probing:
+            self._order_check.observe(attempt, is_expected="known_failure" in record)
+            self._keep_files(task, outcome, record)
+        is_held = decision.order_dependent and self._order_check.hold(attempt)
         record.update(
             attempt=task.attempt,
             purpose=task.purpose.value,
-            stands=decision.stands,
+            stands=decision.stands and not is_held,
             flaky=decision.flaky,
             order_dependent=decision.order_dependent,
         )
         if outcome.follow_ups:
             record["follow_ups"] = json.dumps(list(map(case_columns, outcome.follow_ups)))
-        if attempt.uncertainty is not Uncertainty.PROBING:
-            self._keep_files(task, outcome, record)
         self._writer.add(record)
+        self._last_attempts[row] = task.attempt
 
         if decision.again:
             self._submit([decision.again])
-        if decision.again or attempt.uncertainty is Uncertainty.PROBING:
-            self._earlier[row] = earlier
+        if decision.again or is_probing:
+            self._earlier[row] = decision.so_far
             return
         self.counts[outcome.status] += 1
         for follow_up in outcome.follow_ups:
             self.follow_up(follow_up, task.target, attempt.place.device_id)
+
+    async def check_order(self, run: RunInOrder) -> None:
+        """Finds the failures that earlier rows caused. Call it when every row has a result."""
+        await self._order_check.examine(run, self._store_recheck)
+
+    def _store_recheck(self, attempt: Attempt, standing: Standing) -> Attempt:
+        task, outcome = attempt.task, self._reviewed(attempt)
+        row = (task.case.row_id, task.target)
+        if task.attempt == UNNUMBERED:
+            self._last_attempts[row] += 1
+            task = replace(task, attempt=self._last_attempts[row])
+        record = self._record(task.case, task.target, attempt.place, outcome)
+        record.update(
+            attempt=task.attempt,
+            purpose=task.purpose.value,
+            stands=standing is not Standing.NOTED,
+            flaky=standing in (Standing.CHANCE, Standing.UNEXPLAINED),
+            order_dependent=standing in (Standing.VICTIM, Standing.UNEXPLAINED),
+        )
+        if standing is Standing.CULPRIT:  # A known failure does not excuse harm to other rows.
+            record.pop("known_failure", None)
+        if outcome.status is Status.PASSED or standing is Standing.CULPRIT:
+            self._keep_files(task, outcome, record)
+        record["artifacts"] = self._artifacts.get((row, task.attempt))
+        self._writer.add(record)
+        return replace(attempt, task=task)
+
+    def _reviewed(self, attempt: Attempt) -> Outcome:
+        case = attempt.task.case
+        review = self._reviews.get(case.format)
+        return review(case, attempt.outcome) if review else attempt.outcome
 
     def _record(self, case: Case, target: Soc, place: Place, outcome: Outcome) -> Record:
         record = to_record(self._writer.run, case, place, outcome)
@@ -100,7 +141,7 @@ class Recorder:
         return record
 
     def _keep_files(self, task: Task, outcome: Outcome, record: Record) -> None:
-        """What `replay` needs of a failure, and the artifacts that the run's budget allows."""
+        """Saves what `replay` needs of a failure, and the artifacts that the budget allows."""
         for file in task.case.files if outcome.status in BLAMED else ():
             with suppress(FileNotFoundError):
                 self._writer.save_blob(file)
@@ -116,6 +157,8 @@ class Recorder:
             self._artifact_room -= len(data)
             group = f"{task.case.name}-{task.case.row_id}-{task.target}-{task.attempt}"
             record.setdefault("artifacts", []).append(self._writer.save_artifact(group, name, data))
+        if saved := record.get("artifacts"):
+            self._artifacts[(task.case.row_id, task.target), task.attempt] = saved
         if left_out:
             left_out += outcome.details.get("dumps_over_budget", [])
             details = outcome.details | {"dumps_over_budget": left_out}

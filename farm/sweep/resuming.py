@@ -26,7 +26,7 @@ class Done:
 
     results: dict[Row, Status] = field(default_factory=dict)
     attempts: dict[Row, int] = field(default_factory=dict)
-    """Of the rows with no result yet: the number of their last attempt."""
+    """The number of the last attempt of each row that has no result yet."""
     follow_ups: list[tuple[Case, Soc]] = field(default_factory=list)
 
     @classmethod
@@ -74,9 +74,9 @@ def check_unchanged(run: Run, now: Run) -> None:
     job = job_model().model_validate(run.job, context=context)
     stored = job.model_dump(mode="json", by_alias=True)
     for name, effect in effects(job_model()):
-        value = now.job[name]
-        if not effect.may_change_on_resume and stored[name] != value:
-            raise FarmError(f"{refusal}: its {name} was {stored[name]}, and is now {value}")
+        before, value = stored.get(name), now.job.get(name)
+        if not effect.may_change_on_resume and before != value:
+            raise FarmError(f"{refusal}: its {name} was {before}, and is now {value}")
     if not run.cases_digest:  # It was stopped before it had read its cases.
         return
     if now.cases_digest != run.cases_digest:
@@ -86,12 +86,20 @@ def check_unchanged(run: Run, now: Run) -> None:
 
 
 def failed_case_ids(store: Store, run: Run) -> set[str]:
-    """Of the rows that ran and did not pass, and of those that they follow from."""
-    rows = read_results(store, run, ["row_id", "case_id", "status", "follow_ups"]).to_pylist()
+    """Returns the ids of the rows that ran and did not pass, and of those that they follow from.
+
+    The victims of a row that left state count too, since only they can show whether it still does.
+    """
+    columns = ["row_id", "case_id", "status", "follow_ups", "order_dependent"]
+    rows = read_results(store, run, columns).to_pylist()
     parents = {
         stored["row_id"]: row for row in rows for stored in json.loads(row["follow_ups"] or "[]")
     }
-    chosen = [row for row in rows if row["status"] not in (Status.PASSED, *NOT_RUN)]
+    chosen = [
+        row
+        for row in rows
+        if row["order_dependent"] or row["status"] not in (Status.PASSED, *NOT_RUN)
+    ]
     for row in chosen:  # It grows meanwhile.
         if parent := parents.pop(row["row_id"], None):
             chosen.append(parent)

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from farm.cluster import progress_log
 from farm.outcome import Outcome, Status
 
-OUTCOMES = [Outcome(Status.FAILED, f"case {number}") for number in range(4)]
+OUTCOMES = [(f"a.csv:{number}", Outcome(Status.FAILED, f"case {number}")) for number in range(4)]
 DATA = (
-    b"".join(progress_log.started() + progress_log.finished(each) for each in OUTCOMES)
+    b"".join(progress_log.started() + progress_log.finished(*each) for each in OUTCOMES)
     + progress_log.started()
 )
 

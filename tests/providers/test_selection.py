@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.errors import FarmError
+from farm.job.reading import assemble
 from farm.providers import plugins
 from farm.providers.selection import check_operator_names, default_provider
 from farm.settings import Settings
@@ -82,3 +83,12 @@ def test_one_slip_is_a_near_miss_and_two_added_letters_are_not(name, data):
     for middle in (second, second + first, "x" + second, first + "x" + second):
         assert is_near_miss(before + middle + after, name)
     assert not is_near_miss(f"x{name}y", name)
+
+
+def test_a_stored_job_still_leaves_the_provider_to_its_plugins():
+    def named_after_storing(**flags):
+        stored = assemble([], {"plugins": ["mine.py"], **flags}).model_dump(mode="json")
+        return "provider" in assemble([], {}, stored).settings().model_fields_set
+
+    assert not named_after_storing()
+    assert named_after_storing(provider="torch")

@@ -26,6 +26,12 @@ def _segfault():
     ctypes.string_at(0)
 
 
+def _fork():
+    if not (child := os.fork()):
+        exit(0)
+    os.waitpid(child, 0)
+
+
 def _fault_device():
     import torch_npu
 
@@ -43,6 +49,7 @@ _STOPPERS = {
     "allocation": lambda: torch.empty(1 << 60, dtype=torch.uint8),
     "hog": _hog,
     "device": _fault_device,
+    "fork_and_hang": lambda: (_fork(), time.sleep(1e6)),
 }
 
 
@@ -64,6 +71,8 @@ def add(inputs, params):
     time.sleep(params.get("sleep", 0))
     if fault in _STOPPERS:
         _STOPPERS[fault]()
+    if fault == "fork":
+        _fork()
     if fault == "card_breaks" and _first_time(params["marker"]):
         Path(params["marker"]).write_text(os.environ["ASCEND_RT_VISIBLE_DEVICES"])
         _fault_device()

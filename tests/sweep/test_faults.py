@@ -16,6 +16,7 @@ STOPPERS = {
     "kill": "crashed",
     "hang": "timeout",
     "hang_with_gil": "timeout",
+    "fork_and_hang": "timeout",
     "allocation": "oom",
     "hog": "oom",
 }
@@ -29,6 +30,7 @@ def sweep(tmp_path_factory):
     for position, fault in enumerate([*STOPPERS, *WRONG_ANSWERS]):
         cells = {"DataGenType": "zero;zero"} if fault == "nan" else {}
         rows[20 * position + 7] = faulty_row(fault, fault=fault, cells=cells)
+    rows[3] = faulty_row("sound_with_a_fork", fault="fork")
     write_rows(folder / "rows.csv", rows)
     (folder / "job.yaml").write_text("cases: rows.csv\nmemory_limit_gb: 0.7\ntimeout: 4")
     arguments = ["--workers", 2, "--results", folder, "--format", "json", *FAULTY[:2]]
@@ -45,12 +47,12 @@ def test_each_fault_falls_on_its_own_case_and_on_no_other(sweep):
 
 
 def test_stdout_holds_the_json_alone(sweep):
-    assert json.loads(sweep[0].stdout)["counts"]["passed"] == 287
+    assert json.loads(sweep[0].stdout)["counts"]["passed"] == 286
 
 
 def test_no_neighbour_runs_twice(sweep):
     sound = [row for row in attempts(sweep[1]) if row["case_name"].startswith("sound")]
-    assert [(row["attempt"], row["flaky"]) for row in sound] == [(1, False)] * 287
+    assert [(row["attempt"], row["flaky"]) for row in sound] == [(1, False)] * 286
 
 
 def test_the_stack_and_the_last_output_are_kept(sweep):

@@ -59,9 +59,12 @@ def test_every_attempt_is_stored_and_a_retry_gets_a_fresh_process(sweep):
     assert first["pid"] != second["pid"]
 
 
-def test_a_case_that_passes_only_alone_is_order_dependent(sweep):
-    assert "victim" in names(sweep[0]["order_dependent"])
-    assert not by_name(results(sweep[1]))["wrong"]["flaky"]
+def test_the_row_that_left_state_fails_in_place_of_its_victim(sweep):
+    rows = by_name(results(sweep[1]))
+    assert names(sweep[0]["order_dependent"]) == ["victim"]
+    assert (rows["victim"]["status"], rows["victim"]["flaky"]) == ("passed", False)
+    assert "left state behind in its process: victim (rows.csv:3)" in rows["spoiler"]["reason"]
+    assert not rows["wrong"]["flaky"]
 
 
 def test_known_failures_are_stored_as_they_turn_out_and_fail_nothing(sweep):
@@ -69,7 +72,7 @@ def test_known_failures_are_stored_as_they_turn_out_and_fail_nothing(sweep):
     assert by_name(results(folder))["known_bad"]["status"] == "failed"
     assert names(summary["known_failures"]) == ["known_bad"]
     assert names(summary["now_passing"]) == ["known_good"]
-    assert names(summary["failures"]) == ["lapsed", "malformed", "wrong"]
+    assert names(summary["failures"]) == ["lapsed", "malformed", "spoiler", "wrong"]
     assert [entry["case"] for entry in summary["expired"]] == ["lapsed"]
 
 

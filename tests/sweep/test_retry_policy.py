@@ -3,7 +3,7 @@ import pytest
 from farm.cluster.tasks import Attempt, Purpose, Task, Uncertainty
 from farm.outcome import Outcome, Place, Status
 from farm.socs import DEFAULT_SOC
-from farm.sweep.retry_policy import MOST_LOSSES, EarlierAttempts, decide
+from farm.sweep.retry_policy import MOST_LOSSES, RowAttempts, decide
 from tests.support.rows import add_row, to_case
 
 PLACE = Place("cpu", DEFAULT_SOC, "cpu", device_id="a0")
@@ -15,7 +15,7 @@ def play(*events, retries=0, looks_slower=False):
     """The row's final status and decision, and each attempt's task. It must end with the events."""
     task, earlier, tasks, final = (
         Task(to_case(add_row()), DEFAULT_SOC, 1),
-        EarlierAttempts(),
+        RowAttempts(),
         [],
         None,
     )
@@ -23,6 +23,7 @@ def play(*events, retries=0, looks_slower=False):
         tasks.append(task)
         attempt = Attempt(task, PLACE, Outcome(status), uncertainty, after_others=not task.alone)
         decision = decide(attempt, earlier, retries=retries, looks_slower=looks_slower)
+        earlier = decision.so_far
         final, task = (status, decision) if decision.stands else final, decision.again
     assert task is None
     return *final, tasks

@@ -19,7 +19,7 @@ from farm.operators.checks import Refusal
 from farm.operators.signature import F16, takes
 from farm.socs import Soc
 from farm.tensors.dtypes import cast, dtype_name
-from torch_npu import formats, legal
+from torch_npu import formats, legal, meeting
 from torch_npu.state import Process, raise_fault, setting
 from torch_npu.tensor import NpuTensor, sicken
 
@@ -188,6 +188,8 @@ class OperationTorch:
         if self._name in ("AllReduceOperation", "AllGatherOperation"):
             assert os.environ["LCCL_DETERMINISTIC"] == "1"
             assert os.environ["HCCL_DETERMINISTIC"] == "true"
+        if isinstance(op, Collective):
+            meeting.meet(op)
         alone = isinstance(op, Collective) and not torch.distributed.is_initialized()
         results = op.expect([operands], 0) if alone else op.compute(*operands)
         targets = [tensor.host for tensor in outputs or [inputs[i] for i in op.updates]]
