@@ -54,7 +54,7 @@ async def _result(call: Any) -> Any:
 
 
 async def gather_all(awaitables: Sequence[Awaitable[T]]) -> list[T]:
-    """`asyncio.gather`, but the first failure cancels the rest."""
+    """Works as `asyncio.gather` does, except that the first failure cancels the rest."""
     futures = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
         return await asyncio.gather(*futures)

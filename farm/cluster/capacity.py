@@ -13,13 +13,13 @@ from farm.socs import DEFAULT_SOC, Soc
 class Capacity:
     kind: str
     widest: dict[Soc | None, int]
-    """By SoC, the most devices on one node. Those under None take any SoC's rows."""
+    """The most devices that one node has of each SoC. Those under None take any SoC's rows."""
 
     def ranks(self, target: Soc) -> int:
         return max(self.widest.get(target, 0), self.widest.get(None, 0))
 
     def targets(self, asked: Sequence[Soc]) -> list[Soc]:
-        """The SoCs to sweep: those asked for, or else all that the cluster has."""
+        """Returns the SoCs to sweep, which are all that the cluster has if none is asked for."""
         present = [soc for soc in Soc if soc in self.widest]
         if missing := [soc for soc in asked if not self.ranks(soc)]:
             raise FarmError(f"no node has an {missing[0]}; there is only {', '.join(present)}")

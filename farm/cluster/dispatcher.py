@@ -29,7 +29,7 @@ ReportAttempt = Callable[[Attempt], None]
 
 class Dispatcher:
     def __init__(self, setup: SweepSetup, builds: dict[str, dict[str, str]]) -> None:
-        """`builds` is by node, and is filled in as executors start."""
+        """`builds` receives each node's versions as its executors start."""
         self._setup = setup
         self._scheduler = Scheduler(setup.kind)
         self._changed = asyncio.Event()
@@ -41,7 +41,7 @@ class Dispatcher:
         """Where the attempts of each ordered shard go, by the shard's `id`."""
         self._refresh: asyncio.Task[None] | None = None
         self._refreshed_at = 0.0
-        self._refusals_told = 0
+        self._refusals_logged = 0
 
     async def open(self, kinds: Iterable[str]) -> None:
         """Waits for the first executors. Raises FarmError if the sweep's setup is at fault."""
@@ -100,7 +100,7 @@ class Dispatcher:
         return attempts
 
     async def _dispatch(self, report: ReportAttempt, may_end: Callable[[], bool]) -> str | None:
-        stalled_since, patience = time.monotonic(), random.uniform(5, 15)
+        stalled_since, give_back_after_s = time.monotonic(), random.uniform(5, 15)
         while True:
             self._start_shard_runs(report)
             waiting = self._scheduler.waiting()
@@ -111,9 +111,9 @@ class Dispatcher:
             stalled_s = time.monotonic() - stalled_since
             if self.pool.count(LeaseState.REQUESTED):
                 # Two sweeps may each hold a part of what the other needs. One of them lets go.
-                if stalled_s > patience:
+                if stalled_s > give_back_after_s:
                     self.pool.give_back()
-                    stalled_since, patience = time.monotonic(), random.uniform(5, 15)
+                    stalled_since, give_back_after_s = time.monotonic(), random.uniform(5, 15)
             elif stalled_s > 2 * _REFRESH_S + self._setup.node_wait_s:
                 needs = {
                     f"node with {need.ranks} devices" if need.ranks > 1 else "device": need.target
@@ -149,9 +149,9 @@ class Dispatcher:
         for shard_run in [shard_run for shard_run in self._shard_runs if shard_run.done()]:
             self._shard_runs.remove(shard_run)
             shard_run.result()
-        for refusal in list(self.pool.refusals.values())[self._refusals_told :]:
+        for refusal in list(self.pool.refusals.values())[self._refusals_logged :]:
             log.warning("left out of the sweep: %s", refusal)
-            self._refusals_told += 1
+            self._refusals_logged += 1
         if self._submitted:
             tasks, self._submitted = self._submitted, []
             self._scheduler.submit(tasks)

@@ -99,7 +99,7 @@ class Holder:
             time.sleep(0.2)
 
     def end(self, folder: ExecutorFolder) -> bool:
-        """Kills an executor and all it started. False if its process will not go away.
+        """Kills an executor and all that it started. Returns False if it will not go away.
 
         Ray reports an actor dead up to a second before its memory, and its device's, are free.
         """

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def cluster_cards(kind: str | None) -> tuple[str, list[tuple[str, Card]]]:
-    """The kind of device, and each card with its node's name."""
+    """Returns the kind of device, and each card with its node's name."""
     nodes = live_nodes()
     kind = kind or best_kind_among(nodes)
     cards = []

@@ -106,7 +106,7 @@ class DeviceLease:
             raise DeviceFailed(self, "a killed executor's process does not go away")
 
     def warm_spare(self, *, while_timing: bool) -> None:
-        """Hides the next executor's start-up, but never on the cores of one that is timing."""
+        """Starts the next executor early, unless it would use the cores of one that is timing."""
         if self.executor and not self._spare and (self._spare_cores or not while_timing):
             self._spare = self._launch(self.executor.env, self._spare_cores)
 
@@ -184,11 +184,11 @@ class DeviceLease:
         except (Died, asyncio.TimeoutError) as error:
             if not last_try:
                 raise
-            last_words = (await executor.read_log()).strip().partition("\n")[0] or str(
+            last_output = (await executor.read_log()).strip().partition("\n")[0] or str(
                 error.__cause__ or ""
             )[-300:]
             reason = (
-                f"{_TRIES} executors in a row died or hung trying to {step}. {last_words}".strip()
+                f"{_TRIES} executors in a row died or hung trying to {step}. {last_output}".strip()
             )
             raise (
                 DeviceFailed(self, reason) if step == "open the device" else FarmError(reason)
@@ -202,7 +202,7 @@ async def _in_time(call: Any) -> Any:
 
 
 def share_of_cores(holding: Holding, cards: int) -> tuple[list[int] | None, list[int] | None]:
-    """Each card gets host cores of its own: most for its executor, and one for its spare."""
+    """Returns the cores of a card's executor and of its spare. No other card gets them."""
     each = len(holding.cores) // max(cards, 1)
     if holding.card_position is None or not each:
         return None, None

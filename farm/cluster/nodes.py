@@ -20,7 +20,7 @@ _INSPECTION_S = 60
 class Node:
     id: str
     name: str
-    """The same from night to night, since quarantine and history go by it."""
+    """It is the same from night to night, since quarantine and history refer to it."""
     resources: Mapping[str, float]
     labels: Mapping[str, str]
 
@@ -44,7 +44,7 @@ class Node:
         return found
 
     def soc(self, kind: str) -> Soc | None:
-        """Whose rows its devices take: by its label, else by its hardware."""
+        """Returns the SoC whose rows its devices take, from its label or else its hardware."""
         if label := self.labels.get(SOC_LABEL):
             return Soc.named(label)
         if DEVICES[kind].resource != "NPU":

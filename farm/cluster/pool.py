@@ -1,4 +1,4 @@
-"""Acquiring devices as nodes come and go, and keeping unfit ones out of the scheduler's hands."""
+"""Acquiring devices as nodes come and go, and keeping unfit ones from the scheduler."""
 
 import asyncio
 import itertools
@@ -94,13 +94,13 @@ class Pool:
             if (
                 node.capacity(kind)
                 and node.name not in self.refusals
-                and await self._wanted(node, kind)
+                and await self._is_wanted(node, kind)
             ):
                 self._request(node, kind)
         self._changed()
 
     def fail(self, lease: DeviceLease, error: Exception) -> None:
-        """Acts on what a lease raised."""
+        """Quarantines, leaves out or gives back a device, depending on what its lease raised."""
         request = next((request for request in self.requests if request.lease is lease), None)
         if request is None:
             return
@@ -123,7 +123,7 @@ class Pool:
             self._drop(request)
 
     def give_back(self) -> None:
-        """Frees every idle device, for a sweep that is waiting for ours as we are for its."""
+        """Frees every idle device, since this sweep and another may be waiting for each other."""
         for request in [
             request for request in self.requests if request.state is LeaseState.SERVING
         ]:
@@ -141,7 +141,7 @@ class Pool:
         for request in list(self.requests):
             self._drop(request)
 
-    async def _wanted(self, node: Node, kind: str) -> bool:
+    async def _is_wanted(self, node: Node, kind: str) -> bool:
         if (node.id, kind) not in self._socs:
             try:
                 self._socs[node.id, kind] = await asyncio.to_thread(node.soc, kind)

@@ -113,11 +113,11 @@ class _Batch:
         try:
             while not (await asyncio.wait([answer], timeout=_POLL_S))[0]:
                 progress = await self._poll()
-                if breach := self._breach(progress):
-                    return await self._halt(progress, *breach)
+                if broken := self._broken_bound(progress):
+                    return await self._halt(progress, *broken)
             self._take(answer.result()[self._reader.offset :])
         except Died as death:
-            await self._explain(death)
+            await self._explain_death(death)
         except asyncio.CancelledError:
             with suppress(Lost, asyncio.TimeoutError):  # What has finished is kept.
                 await asyncio.wait_for(self._poll(), 3)
@@ -141,7 +141,7 @@ class _Batch:
         self._done += 1
         self._executor.cases_run += 1
 
-    def _breach(self, progress: Progress) -> tuple[Status, str] | None:
+    def _broken_bound(self, progress: Progress) -> tuple[Status, str] | None:
         if self._reader.started_at is None:
             return None
         limit = self._cases[self._done].time_limit or self._bounds.timeout_s
@@ -160,7 +160,7 @@ class _Batch:
         shared = status is Status.OOM and self._executor.cases_run
         await self._blame(status, reason, progress, Uncertainty.UNEXPLAINED if shared else None)
 
-    async def _explain(self, death: Died) -> None:
+    async def _explain_death(self, death: Died) -> None:
         await self._executor.end()
         progress = await self._poll()
         if self._reader.started_at is None:

@@ -1,4 +1,4 @@
-"""Which device takes which shard. Plain logic: no Ray, no clock."""
+"""Deciding which device takes which shard. This module uses neither Ray nor a clock."""
 
 import heapq
 import itertools

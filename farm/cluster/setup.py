@@ -16,7 +16,7 @@ class Quarantine(Protocol):
     def device_ids(self) -> set[str]: ...
 
     def add(self, device_id: str, reason: str, soc: Soc | None) -> None:
-        """May raise OSError."""
+        """Takes a device out of use. It may raise OSError."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from farm.outcome import Outcome, Status
 
 _JOIN_S = 120
 _PEER_GRACE_S = 3
-"""After one rank has not passed, how long the others may take before they count as stuck."""
+"""Once a rank has not passed, the others count as stuck after this many seconds."""
 
 
 class ShardRun:
@@ -137,12 +137,12 @@ class ShardRun:
         running = {asyncio.ensure_future(run(rank)) for rank in range(len(executors))}
         try:
             while running:
-                troubled = any(
+                one_failed = any(
                     outcome.status is not Status.PASSED for outcome, _ in results.values()
                 )
                 done, running = await asyncio.wait(
                     running,
-                    timeout=_PEER_GRACE_S if troubled else None,
+                    timeout=_PEER_GRACE_S if one_failed else None,
                     return_when=asyncio.FIRST_COMPLETED,
                 )
                 if not done:
@@ -177,12 +177,12 @@ def _merged(
 ) -> tuple[Outcome, Uncertainty | None]:
     """Returns the worst rank's outcome, with the slowest rank's timing."""
 
-    def badness(rank: int) -> tuple[bool, int, float]:
+    def severity(rank: int) -> tuple[bool, int, float]:
         outcome = results[rank][0]
         ratio = outcome.accuracy.error_ratio if outcome.accuracy else 0
         return outcome.status is not Status.PASSED, list(Status).index(outcome.status), ratio
 
-    worst = max(sorted(results), key=badness)
+    worst = max(sorted(results), key=severity)
     outcome, uncertainty = results[worst]
     outcomes = [each for each, _ in results.values()]
     if outcome.status is Status.PASSED:

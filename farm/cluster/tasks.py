@@ -12,7 +12,7 @@ from farm.socs import Soc
 class Purpose(StrEnum):
     FIRST = "first"
     RERUN = "rerun"
-    """The attempt before does not count."""
+    """The attempt before this one does not count."""
     RETRY = "retry"
     CONFIRM = "confirm"
     """The row looked slower than its history."""
@@ -45,7 +45,7 @@ class Uncertainty(StrEnum):
     LOST = "lost"
     """The node or the device was at fault."""
     UNEXPLAINED = "unexplained"
-    """Its executor vanished without a trace or outgrew its memory, perhaps by another's doing."""
+    """Its executor vanished or outgrew its memory, and another case may have been the cause."""
 
 
 @dataclass(frozen=True, slots=True)

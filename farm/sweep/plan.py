@@ -24,7 +24,7 @@ _ELEMENT_S = 5e-9
 
 
 def rows(cases: Iterable[Case], targets: Sequence[Soc]) -> Iterator[tuple[Case, Soc]]:
-    """Each of these gets one result. Work on the host comes out the same for every SoC."""
+    """Yields each case with each of its targets. Work on the host needs only one target."""
     for case in cases:
         for target in [case.soc] if case.soc else targets[:1] if case.on_host else targets:
             yield case, target
@@ -37,14 +37,14 @@ class Planner:
     expectations: Expectations
 
     def settled(self, case: Case, target: Soc) -> Outcome | None:
-        """The outcome of a row that is not to run."""
+        """Returns the outcome of a row that is not to run, or None for one that is."""
         if isinstance(case, InvalidCase):
             return Outcome(Status.INVALID, f"{case.where}: {case.problem}")
         reason = self._why_skipped(case, target)
         return Outcome(Status.SKIPPED, reason) if reason else None
 
     def nowhere(self, case: Case, target: Soc) -> Place:
-        """Where a settled row would have run."""
+        """Returns the place where a settled row would have run."""
         kind = HOST if case.on_host else self.capacity.kind
         return Place(target.value if DEVICES[kind].resource == "NPU" else kind, target.value, kind)
 
@@ -62,7 +62,7 @@ class Planner:
         )
 
     def _last_card(self, case: Case, target: Soc) -> str | None:
-        """One core of a host is as good as the next."""
+        """Returns the card that last timed the case. A host's cores are all alike."""
         on_card = self.capacity.kind != HOST
         return self.expectations.last_device(case.case_id, target) if on_card else None
 
