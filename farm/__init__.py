@@ -7,7 +7,7 @@ import os
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from farm.errors import FarmError
+from farm.errors import FarmError, Unsupported
 from farm.versions import __version__
 
 if TYPE_CHECKING:
@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from farm.precision.plugins import comparison
     from farm.providers.plugins import implementation, reference
 
-__all__ = ["FarmError", "__version__", "comparison", "implementation", "query", "reference", "run"]
+__all__ = [
+    "FarmError",
+    "Unsupported",
+    "__version__",
+    "comparison",
+    "implementation",
+    "query",
+    "reference",
+    "run",
+]
 
 # Where torch_npu is installed but CANN is not set up, autoloading it breaks `import torch`.
 os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")

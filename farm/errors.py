@@ -25,8 +25,18 @@ class Unsupported(Exception):
     """The case is sound, but its operator or mode does not exist here."""
 
 
+class RuntimeFault(Exception):
+    """The software around the kernel has failed, so the kernel gets no verdict."""
+
+
 class TooLarge(Exception):
     """The case would not fit in memory. Raised before anything is allocated."""
+
+
+def shown(value: object) -> str:
+    """Quotes a value, briefly enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def describe(error: BaseException) -> str:

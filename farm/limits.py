@@ -3,13 +3,16 @@
 FILE_BYTES = 256 << 20
 """A case, baseline or import file; for a workbook, its unpacked size."""
 
+JSON_BYTES = 64 << 20
+"""An ATK file."""
+
 JOB_BYTES = 1 << 20
 """A job, settings or plugin file."""
 
 CELL_CHARACTERS = 100_000
 
 NESTING = 32
-"""Brackets inside brackets, in a cell or a job."""
+"""Brackets inside brackets, in a cell, an ATK file or a job."""
 
 YAML_ALIASES = 32
 """Uses of `*anchor` in a job."""

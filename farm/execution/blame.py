@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from farm.cases.model import Case
 from farm.devices.base import Device, Fault
-from farm.errors import BadCell, TooLarge, Unsupported, describe
+from farm.errors import BadCell, RuntimeFault, TooLarge, Unsupported, describe
 from farm.operators.checks import Refusal
 from farm.outcome import Outcome, Status
 from farm.process.forks import ending_forked_children
@@ -24,7 +24,7 @@ def under_test(device: Device) -> Iterator[None]:
             with ending_forked_children():
                 yield
             device.synchronize()
-    except (Refusal, Unsupported, TooLarge, KernelError):
+    except (Refusal, Unsupported, TooLarge, RuntimeFault, KernelError):
         raise
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):

@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 
 from farm.cases.model import CaseFile
 from farm.devices.base import Device
+from farm.execution.user_code import UserFile
 from farm.process.libraries import LoadedLibraries
 from farm.providers.base import PROVIDERS, Provider
 from farm.settings import Settings
@@ -26,7 +26,7 @@ class Context:
     settings: Settings = field(default_factory=Settings)
     soc: Soc = DEFAULT_SOC
     """Whose rows and rules apply."""
-    plugins: tuple[ModuleType, ...] = ()
+    plugins: tuple[UserFile, ...] = ()
     locate: Callable[[CaseFile], Path] = _in_place
     """Where a case's file lies on this node."""
     scratch: Path = field(default_factory=lambda: Path(tempfile.gettempdir()))

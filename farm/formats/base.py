@@ -87,6 +87,10 @@ class Format(ABC, Generic[C]):
         """Returns None for a case that cannot be shrunk or probed."""
         return None
 
+    def owns_plugin(self, path: Path) -> bool:
+        """Whether the plugin serves only this format, which loads it when a case needs it."""
+        return False
+
     def open(self, context: Context) -> None:
         """Prepares a new executor. Raises FarmError for an option that cannot be met."""
         return

@@ -10,6 +10,7 @@ from farm.devices.base import DEVICES, Device
 from farm.execution.blame import outcome_of_exception
 from farm.execution.context import Context
 from farm.execution.opening import new_context
+from farm.execution.user_code import UserFile
 from farm.formats.base import FORMATS
 from farm.outcome import Outcome
 from farm.process.forks import ending_forked_children
@@ -32,7 +33,14 @@ def configure(
 ) -> Context:
     """Makes this process ready for cases. Raises FarmError for a setting that cannot be met."""
     libraries = LoadedLibraries()
-    context = new_context(device, settings, soc, plugins, choose_provider=choose_provider)
+    context = new_context(
+        device,
+        settings,
+        soc,
+        list(map(UserFile, plugins)),
+        lambda path: any(each.owns_plugin(path) for each in FORMATS.values()),
+        choose_provider=choose_provider,
+    )
     context.libraries = libraries
     for each in FORMATS.values():
         each.open(context)

@@ -104,6 +104,12 @@ class Draws:
             scaled = (values * ((high - low) / 6) + (low + high) / 2).astype(np.float32)
             return cast(_castable(scaled, dtype), dtype).view(shape)
 
+    def unit(self, count: int, distribution: str) -> np.ndarray:
+        """Returns float64 values from 0 to 1, which are `uniform` or `normal`."""
+        if distribution == "normal":
+            return self.normal((count,), 0, 1, torch.float64).numpy()
+        return self.rng.random_sample(count)
+
     def integers(
         self, shape: Shape, low: int, high: int, dtype: torch.dtype = torch.int32
     ) -> Tensor:

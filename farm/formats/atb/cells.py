@@ -80,7 +80,8 @@ def dtype(text: str) -> DType:
     try:
         return DType.named(text)
     except ValueError:
-        raise ValueError(f"unknown dtype {_quote(text)}") from None
+        legal = ", ".join(each.atb_name for each in DType if each is not DType.UNDEFINED)
+        raise ValueError(f"unknown dtype {_quote(text)}; use one of {legal}") from None
 
 
 @lru_cache(maxsize=256)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from farm.cases.model import Case, Kind, Locate, Source
 from farm.errors import Unsupported
 from farm.files.table import Table
 from farm.formats.base import FORMATS, Corpus, TableFormat
-from farm.formats.ttk import reader
+from farm.formats.ttk import plugin_files, reader
 from farm.formats.ttk.case import TtkCase, as_perf
 from farm.formats.ttk.options import TtkOptions
 from farm.formats.ttk.row import parse_row
@@ -42,6 +43,9 @@ class TtkFormat(TableFormat[TtkCase]):
 
     def variants(self, case: TtkCase, soc: Soc) -> TtkVariants:
         return TtkVariants(case, soc)
+
+    def owns_plugin(self, path: Path) -> bool:
+        return plugin_files.names_served(path) is not None
 
     def run(self, case: TtkCase, context: Context) -> Outcome:
         from farm.formats.ttk import delegation

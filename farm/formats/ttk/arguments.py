@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from farm.formats.ttk.binding import Binding, FromSlots, Tensors
 from farm.formats.ttk.case import Operand, TtkCase
 from farm.formats.ttk.inputs import viewed
 from farm.providers.base import Kernel
+from farm.tensors.results import flattened
 
 Place = Callable[[Tensor, Operand], Tensor]
 """Copies a buffer to where the call is made."""
@@ -78,19 +78,6 @@ class Arguments:
 
     def _of_slots(self, slots: Sequence[int]) -> list[Tensor]:
         return [tensor for slot in slots for tensor in self.tensors[slot] if tensor is not None]
-
-
-def flattened(returned: object) -> list[Tensor]:
-    """Numbers and arrays become tensors, and a None is left out."""
-    if isinstance(returned, Tensor):
-        return [returned]
-    if isinstance(returned, list | tuple):
-        return [tensor for item in returned for tensor in flattened(item)]
-    if isinstance(returned, np.ndarray | np.generic | int | float | complex):
-        return [torch.from_numpy(np.array(returned))]
-    if returned is None:
-        return []
-    raise TypeError(f"the result must consist of tensors, not of {type(returned).__name__}")
 
 
 def _placed(buffer: Tensor, operand: Operand) -> tuple[Tensor, Tensor]:

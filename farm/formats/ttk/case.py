@@ -90,6 +90,8 @@ class TtkCase(Case):
     attributes: Mapping[str, Any] = field(default_factory=dict, compare=False)
     output_slots: tuple[int, ...] = ()
     inplace_slots: tuple[int, ...] = ()
+    scalar_dtypes: tuple[str | None, ...] = ()
+    scalar_ranges: tuple[tuple[Number, ...] | None, ...] = field(default=(), compare=False)
     golden_api: str | None = None
     tolerances: tuple[Tolerance, ...] = ()
     """By output. A lone one serves them all."""

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from farm import limits
 from farm.cases.specs import DType, MemoryFormat, Shape
-from farm.formats.ttk.literals import parse, shown
+from farm.errors import shown
+from farm.formats.ttk.literals import parse
 
 T = TypeVar("T")
 
@@ -65,7 +66,9 @@ def dtype(name: Any) -> str:
     try:
         return text if text in _DTYPES else DType.named(text).value
     except ValueError:
-        raise ValueError(f"{shown(name)} is not a dtype") from None
+        raise ValueError(
+            f"{shown(name)} is not a dtype; use one of {', '.join(sorted(_DTYPES))}"
+        ) from None
 
 
 def tensor_format(name: Any) -> str:

@@ -13,15 +13,17 @@ from torch import Tensor
 from farm.errors import BadCell, FarmError, TooLarge, Unsupported, describe
 from farm.execution.apis.names import resolve
 from farm.execution.context import Context
+from farm.execution.user_code import needing_packages
 from farm.execution.workload import Goldens
 from farm.formats.ttk import inputs, specs
-from farm.formats.ttk.arguments import Arguments, flattened
+from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.binding import Binding, Tensors, bind
 from farm.formats.ttk.case import Operand, TtkCase
 from farm.formats.ttk.values import torch_dtype
 from farm.providers import plugins
 from farm.tensors import draws
 from farm.tensors.dtypes import same_bits
+from farm.tensors.results import flattened
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ class TtkData:
         self.binding = binding
         self.context = context
         self.settings = context.settings
-        self.spec = specs.find(case.op, context.plugins)
+        self.spec = specs.find(case, context.plugins)
         self.untouched: frozenset[int] = frozenset()
         """The slots that the reference has left alone, once it has run."""
         self._stream = draws.Draws(self.settings.seed, case.case_id)
@@ -59,7 +61,7 @@ class TtkData:
                 inputs.assign(present, value, is_list=self.case.slots[index].is_list)
             if customize := self.spec.get("customize_inputs"):
                 self.seed()
-                self._hook(customize, views)
+                inputs.replace(views, self._hook(customize, views))
         return buffers
 
     def seed(self) -> None:
@@ -123,14 +125,16 @@ class TtkData:
         return inputs.generate(operand, self._stream.fork(slot, place), self.settings.input_dist)
 
     def _hook(self, hook: Any, tensors: Tensors) -> Any:
-        return specs.call(
-            hook,
-            self.binding,
-            tensors,
-            self.case,
-            golden_mode=self.settings.golden_mode,
-            short_soc_version=self.context.soc.value,
-        )
+        assert self.spec.path
+        with needing_packages(self.spec.path):
+            return specs.call(
+                hook,
+                self.binding,
+                tensors,
+                self.case,
+                golden_mode=self.settings.golden_mode,
+                short_soc_version=self.context.soc.value,
+            )
 
     def _of_other_api(self, name: str, allowed: tuple[str, ...], promote: bool) -> TtkGoldens:
         api = replace(resolve(name, "cpu", allowed), backward=self.binding.api.backward)

@@ -14,7 +14,7 @@ from typing import Any
 from farm.devices.npu import Npu
 from farm.errors import Unsupported
 from farm.execution.context import Context
-from farm.formats.ttk import columns, reports, specs
+from farm.formats.ttk import columns, reports
 from farm.formats.ttk.case import TtkCase, TtkMode
 from farm.formats.ttk.options import TtkOptions
 from farm.formats.ttk.row import file_names
@@ -80,7 +80,7 @@ def _once(case: TtkCase, context: Context, folder: Path) -> Outcome:
         *_options(settings),
     ]
     if context.plugins:
-        command += ["--plugin", ",".join(str(specs.path_of(each)) for each in context.plugins)]
+        command += ["--plugin", ",".join(str(each.path) for each in context.plugins)]
     finished = run_command(command, folder, settings.timeout * _SHARE_OF_TIMEOUT, env)
     outcome = reports.outcome(case, settings, folder, finished)
     keep_log = settings.single_log or outcome.status is not Status.PASSED

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
-from farm.errors import BadCell, describe
+from farm.errors import BadCell, FarmError, describe
 from farm.formats.ttk.case import Operand
 from farm.formats.ttk.cells import Number
 from farm.formats.ttk.values import torch_dtype
 from farm.tensors.draws import Draws
+from farm.tensors.results import flattened
 
 VERSION = 1
 """Raise it when a seed starts to give other bits: error history then starts afresh."""
@@ -48,6 +50,22 @@ def assign(tensors: Sequence[Tensor], value: Any, *, is_list: bool) -> None:
         except (RuntimeError, TypeError, ValueError) as error:
             cause = f"cannot fill a tensor of shape {tuple(tensor.shape)}: {describe(error)}"
             raise BadCell("attributes", cause) from error
+
+
+def replace(slots: Sequence[Sequence[Tensor | None]], returned: object) -> None:
+    """Copies in the tensors that an input function returns, unless it has edited them in place."""
+    tensors = [tensor for slot in slots for tensor in slot if tensor is not None]
+    items = returned if isinstance(returned, list | tuple) else [returned]
+    given = flattened([item for item in tree_leaves(items) if hasattr(item, "shape")])
+    if all(any(new is old for old in tensors) for new in given):
+        return
+    if len(given) > len(tensors) or any(
+        new.shape != old.shape for new, old in zip(given, tensors, strict=False)
+    ):
+        shapes = [tuple(tensor.shape) for tensor in given]
+        raise FarmError(f"the plugin's input function returns {shapes}, not the row's shapes")
+    for tensor, new in zip(tensors, [each.clone() for each in given], strict=False):
+        tensor.copy_(new)
 
 
 def _filled(
@@ -87,7 +105,7 @@ def _floats(
     if low == high or (math.isnan(low) and math.isnan(high)):
         return np.full(count, planted[0] if planted else low, np.float64), planted
     low, high = sorted(0.0 if math.isnan(end) else held(end) for end in (low, high))
-    unit = _unit(count, stream, distribution)
+    unit = stream.unit(count, distribution)
     spans_all = low <= 0.99 * info.min < 0 and high >= 0.99 * info.max and dtype != torch.float64
     if spans_all and distribution == "uniform":
         powers = range(int(math.log10(info.tiny)) + 1, int(math.log10(info.max)) + 1)
@@ -112,14 +130,8 @@ def _integers(
     planted: list[Number] = list(dict.fromkeys([low, high, *map(int, held[2:])]))
     if distribution == "uniform" or high - low >= 1 << 62:
         return stream.rng.randint(low, high + 1, count, wide), planted
-    steps = np.rint(_unit(count, stream, distribution) * (high - low)).astype(wide)
+    steps = np.rint(stream.unit(count, distribution) * (high - low)).astype(wide)
     return np.minimum(steps, wide(high - low)) + wide(low), planted
-
-
-def _unit(count: int, stream: Draws, distribution: str) -> np.ndarray:
-    if distribution == "normal":
-        return stream.normal((count,), 0, 1, torch.float64).numpy()
-    return stream.rng.random_sample(count)
 
 
 def _plant(

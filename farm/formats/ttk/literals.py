@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from farm import limits
+from farm.errors import shown
 
 _MOST_ITEMS = 100_000
 """That `*` and `+` may add to one cell's sequences."""
@@ -61,12 +62,6 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     special = isinstance(value, float) and repr(value) in ("inf", "-inf", "nan", "-0.0")
     return repr(value) if special or isinstance(value, complex) else value
-
-
-def shown(value: object) -> str:
-    """Short enough for a message."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 class _Reader:

@@ -9,12 +9,12 @@ from farm.cases import identity
 from farm.cases.model import Case, InvalidCase, Source
 from farm.errors import BadCell, FarmError
 from farm.files.table import Record, Table, column_key
-from farm.formats.ttk import columns
+from farm.formats.ttk import columns, older
 from farm.formats.ttk.row import parse_row
 
-_BY_KEY = {column_key(column): column for column in columns.ALL}
+_BY_KEY = {column_key(column): column for column in (*columns.ALL, *older.COLUMNS)}
 _SUBJECTS = {"apiname", "opname"}
-_SHAPES = {"tensorviewshapes", "inputshapes"}
+_SHAPES = {"tensorviewshapes", "inputshapes", column_key(older.SHAPES)}
 
 
 def is_header(keys: set[str]) -> bool:
@@ -39,7 +39,7 @@ class _TtkReader:
         self._slips = {
             name: f"the column {name} is ignored; TTK's is called {meant}"
             for name in self._columns
-            if name not in columns.ALL
+            if name not in columns.ALL and older.SHAPES not in self._columns
             for meant in difflib.get_close_matches(name.lower(), unused, n=1, cutoff=0.85)
         }
 
@@ -50,7 +50,7 @@ class _TtkReader:
             record.check_size(self._columns)
             self._check_width(record.cells)
             case = parse_row(
-                cells | self._overrides,
+                older.modernised(cells) | self._overrides,
                 self._source,
                 record.line,
                 lambda name: self._folder / name.replace("\\", "/"),

@@ -13,12 +13,12 @@ from farm import limits
 from farm.cases import identity
 from farm.cases.model import CaseFile, Locate, Source
 from farm.cases.specs import Shape
-from farm.errors import BadCell, FarmError
+from farm.errors import BadCell, FarmError, shown
 from farm.formats.ttk import cells as grammar
 from farm.formats.ttk import columns
 from farm.formats.ttk.case import Operand, TensorSlot, Tolerance, TtkCase, TtkMode, View
 from farm.formats.ttk.cells import Entry
-from farm.formats.ttk.literals import parse, plain, shown
+from farm.formats.ttk.literals import parse, plain
 from farm.socs import Soc
 
 T = TypeVar("T")
@@ -109,6 +109,8 @@ class _TtkCells:
             attributes=attributes,
             output_slots=outputs,
             inplace_slots=inplace,
+            scalar_dtypes=tuple(grammar.flat(further["scalar_dtypes"])),
+            scalar_ranges=tuple(grammar.flat(further["scalar_data_ranges"] or [])),
             golden_api=self.read("golden_api", _golden_api),
             tolerances=self._tolerances(),
             multi_device=bool(re.search(r"all|\d\s*,\s*\d", self._cells.get("device_ids", ""))),
@@ -232,7 +234,9 @@ class _TtkCells:
 
 
 def file_names(text: str) -> list[Entry[str]]:
-    """A lone path needs no quotes."""
+    """A lone path needs no quotes. Real files also write `{}` for no file."""
+    if re.fullmatch(r"\{\s*\}", text):
+        return []
     return grammar.singles(text, str) if re.match(r"""[(\['"]|None$|$""", text) else [text]
 
 

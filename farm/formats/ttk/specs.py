@@ -1,15 +1,16 @@
-"""TTK's spec plugins: a class for each API, with its reference, tolerances or inputs."""
+"""What TTK's plugins give an API: its reference, its tolerances or its inputs."""
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from farm.errors import FarmError
+from farm.execution.user_code import UserFile
+from farm.formats.ttk import plugin_files
 from farm.formats.ttk.binding import Binding, Tensors
 from farm.formats.ttk.case import TtkCase
 
@@ -33,24 +34,51 @@ class Spec:
         return [hook for hook in _UNUSED_HOOKS if self.get(hook)]
 
 
-def find(api_name: str, plugins: Sequence[ModuleType]) -> Spec:
-    """`__spec__` comes before the naming convention, and an earlier plugin before a later."""
-    conventional = "".join(map(str.capitalize, api_name.replace(".", "_").split("_"))) + "TestSpec"
-    for module in plugins:
-        listed: object = module.__spec__
-        if isinstance(listed, dict) and api_name in listed:
-            members = vars(module).get(listed[api_name])
-            if not inspect.isclass(members):
-                raise FarmError(f"{path_of(module)}: __spec__ names no class for {api_name}")
-            return Spec(members, path_of(module))
-    for module in plugins:
-        if inspect.isclass(members := vars(module).get(conventional)):
-            return Spec(members, path_of(module))
+def find(case: TtkCase, plugins: Sequence[UserFile]) -> Spec:
+    """A table comes before the naming convention, and an earlier plugin before a later one.
+
+    A plugin is loaded only if it names the API, so one that fails costs only its own rows.
+    """
+    words = case.op.replace(".", "_").split("_")
+    conventional = "".join(map(str.capitalize, words)) + plugin_files.SPEC_SUFFIX
+    for plugin in _serving(case.op, plugins):
+        if members := _listed(case, plugin):
+            return Spec(members, plugin.path)
+    for plugin in _serving(conventional, plugins):
+        if inspect.isclass(members := vars(plugin.load_for_case()).get(conventional)):
+            return Spec(members, plugin.path)
     return Spec()
 
 
-def path_of(plugin: ModuleType) -> Path:
-    return Path(str(plugin.__file__))
+def _serving(name: str, plugins: Sequence[UserFile]) -> Iterator[UserFile]:
+    for plugin in plugins:
+        served = plugin_files.names_served(plugin.path)
+        if served is None or name in served:
+            yield plugin
+
+
+def _listed(case: TtkCase, plugin: UserFile) -> type | None:
+    """Returns the class of `__spec__`, completed from `__golden__` and `__input__`."""
+    defined = vars(plugin.load_for_case())
+
+    def entry(table: str, *keys: str) -> Any:
+        value = defined.get(table)
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        found = defined.get(value) if isinstance(value, str) else value
+        if value is not None and not (inspect.isclass if table == "__spec__" else callable)(found):
+            kind = "class" if table == "__spec__" else "function"
+            raise FarmError(f"{plugin.path}: {table} names no {kind} for {case.op}")
+        return found
+
+    members: type | None = entry("__spec__", case.op)
+    functions = {
+        member: staticmethod(function)
+        for member, table in (("golden", "__golden__"), ("customize_inputs", "__input__"))
+        if not getattr(members, member, None)
+        and (function := entry(table, case.mode.value, case.op))
+    }
+    return type("Listed", (members or object,), functions) if functions else members
 
 
 def call(
@@ -67,6 +95,8 @@ def call(
         "testcase_name": case.name,
         "backend": "cpu",
         "use_numpy": False,
+        "use_torch": True,
+        "scalar_dtypes": tuple(case.scalar_dtypes),
         "tensor_dtypes": _column(case, "dtype"),
         "tensor_formats": _column(case, "format"),
         "input_ranges": _column(case, "values"),

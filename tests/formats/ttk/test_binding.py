@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from farm.formats.ttk.arguments import flattened
+from farm.tensors.results import flattened
 from tests.support.ttk import e2e, run_row, tensors_of
 
 ONE, TWO, THREE = "((4,6),)", "((4,6),(4,6))", "((4,6),(4,6),(4,6))"

@@ -107,3 +107,58 @@ def test_customize_inputs_edits_in_place_and_repeats_its_draws(spec):
 def test_hooks_that_the_farm_does_not_call_are_named(spec):
     outcome = run_row(ADD, **spec("def compare(*tensors): return {'pass': False}"))
     assert (outcome.status, "compare" in outcome.reason) == ("unsupported", True)
+
+
+def plugins_of(tmp_path, **texts):
+    paths = []
+    for name, text in texts.items():
+        (tmp_path / name).mkdir(exist_ok=True)
+        paths.append(tmp_path / name / "golden.py")
+        paths[-1].write_text(dedent(text))
+    return {"plugins": open_context("cpu", Settings(), DEFAULT_SOC, paths).plugins}
+
+
+def test_the_golden_and_input_tables_are_honoured(tmp_path):
+    text = """
+        import ml_dtypes
+        __golden__ = {"kernel": {"torch.abs": "missing"}, "e2e": {"torch.abs": "golden"}}
+        __input__ = {"e2e": {"torch.abs": "inputs"}}
+        def golden(x, **kwargs): return (x.float().numpy() * SIGN).astype(ml_dtypes.bfloat16)
+        def inputs(x, **kwargs): return [-x.abs() - 1]
+    """
+    row = e2e("torch.abs", "((4,8),)", "('bfloat16',)")
+    outcome, tensors = tensors_of(row, **plugins_of(tmp_path, right=text.replace("SIGN", "-1")))
+    assert outcome.status == "passed"
+    assert tensors["input"][0].max() <= -1
+    assert tensors["golden"][0].dtype == torch.bfloat16
+    assert run_row(row, **plugins_of(tmp_path, wrong=text.replace("SIGN", "1"))).status == "failed"
+
+
+def test_a_plugin_that_cannot_load_costs_only_its_own_rows(tmp_path):
+    plugins = plugins_of(
+        tmp_path,
+        helper="import ttk.utilities",
+        lacking="import no_such_package\n__golden__ = {'e2e': {'torch.add': 'golden'}}",
+        late="__golden__ = {'e2e': {'torch.div': 'g'}}\ndef g(*a, **k): import no_such_package",
+        broken="__spec__ = {'torch.sub': 'Spec'}\n1 / 0",
+    )
+    for api in ("torch.add", "torch.div"):
+        outcome = run_row(e2e(api), **plugins)
+        assert (outcome.status, "no_such_package" in outcome.reason) == ("unsupported", True)
+    outcome = run_row(e2e("torch.sub"), **plugins)
+    assert (outcome.status, "golden.py:2" in outcome.reason) == ("error", True)
+    assert run_row(e2e("torch.mul"), **plugins).status == "passed"
+
+
+def test_each_plugin_imports_its_own_sibling(tmp_path):
+    texts = {}
+    for name in ("add", "mul"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "sibling_maths.py").write_text(f"from torch import {name} as maths")
+        texts[name] = f"""
+            from sibling_maths import maths
+            __golden__ = {{"e2e": {{"torch.{name}": "golden"}}}}
+            def golden(x, y, **kwargs): return maths(x, y)
+        """
+    plugins = plugins_of(tmp_path, **texts)
+    assert [run_row(e2e(f"torch.{name}"), **plugins).status for name in texts] == ["passed"] * 2
