@@ -117,6 +117,8 @@ class Outcome:
     """Files to keep beside the result, by name."""
     follow_ups: tuple[Case, ...] = ()
     """Cases that this one revealed or made possible, as a build does its tests."""
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each shared library under test that the process had loaded, by name."""
     poisoned: bool = False
     """The process must run nothing more."""
 

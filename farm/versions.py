@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 
 _LIBRARIES = ("ray", "torch", "torch-npu", "numpy", "pyarrow", "duckdb")
 
+DIRTY = "-dirty"
+"""Ends the name of a commit that was built with uncommitted changes."""
+
 
 def installed() -> dict[str, str]:
     versions = {"npu-farm": __version__, "python": platform.python_version()}

@@ -47,6 +47,7 @@ class Naming(NamedTuple):
 _TEXT = (
     *("soc", "target_soc", "provider", "status", "judged_by", "known_failure", "error_basis"),
     *("chip", "timing_method", "node", "device", "device_id", "files", "case_format", "reason"),
+    "libraries",
 )
 """Columns that have few distinct values."""
 _OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us")

@@ -19,6 +19,7 @@ class _Scene(NamedTuple):
     card: str | None
     files: str | None
     tools: tuple[str, ...]
+    libraries: str | None
 
 
 class Suspects:
@@ -45,12 +46,14 @@ class Suspects:
         # Only what is built from files has tools of its own.
         tools = history.details(row).versions if files else ()
         card = None if device == "cpu" else device_id
-        return _Scene(int(history.run_of[row]), node, card, files, tuple(tools))
+        libraries = history.columns.text("libraries", row)
+        return _Scene(int(history.run_of[row]), node, card, files, tuple(tools), libraries)
 
 
 def _facts(run: Run, scene: _Scene) -> dict[str, str]:
     facts = {"commit": run.labels.get("commit")}
     facts |= {name: digest[:12] for name, digest in json.loads(scene.files or "{}").items()}
+    facts |= json.loads(scene.libraries or "{}")
     facts |= run.builds.get(scene.node or "", {})
     facts.setdefault("plugins", ",".join(sorted(digest[:12] for digest in run.plugins.values())))
     facts["tools"] = ", ".join(scene.tools)

@@ -31,7 +31,7 @@ def diff(
 ) -> None:
     """List the cases that differ from run A to run B. Exits 1 if one got worse.
 
-    A run is an id, `latest` or `previous`; `latest@TRACK` takes it from another track.
+    A run is an id, `latest`, `previous`, `latest@TRACK`, `commit:SHA` or `label:KEY=VALUE`.
 
     \b
     Examples:
@@ -40,10 +40,7 @@ def diff(
     """
     from farm.analysis import diff
 
-    runs = [
-        store.find(name, other or track)
-        for name, _, other in (text.partition("@") for text in (first, second))
-    ]
+    runs = [store.find(name, track) for name in (first, second)]
     found = diff.diff(store, runs[0], runs[1], None if threshold is None else threshold / 100)
     if output_format != "table":
         fields = list(diff.Difference.__dataclass_fields__)

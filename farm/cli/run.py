@@ -34,6 +34,7 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--device", metavar="npu|cuda|cpu", help="Where to run.  [default: the best present]")
 @click.option("--workers", type=int, metavar="N", help="CPU slots, or the most cards of a node.")
 @click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster.")
+@click.option("--commit", metavar="REV", help="Of the job's source.  [default: the working tree]")
 @click.option("--provider", help="torch, torch-compile, torch-npu, atb, or a plugin's.")
 @click.option("--baseline", metavar="PROVIDER", help="Time this too, and give the speedup.")
 @click.option("--plugin", "plugins", type=_PATH, multiple=True, help="A Python file or folder.")
@@ -186,7 +187,7 @@ def _job(
         flags["select"]["case_ids"] = failed_case_ids(store, earlier)
         # The new run tests whatever is there now, which may be another commit.
         labels = {key: value for key, value in earlier.labels.items() if key != "commit"}
-        return assemble(paths, flags, earlier.job | {"labels": labels}), None
+        return assemble(paths, flags, earlier.job | {"labels": labels, "commit": None}), None
     return job, None
 
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from farm.cases.model import Case, CaseFile, InvalidCase
 from farm.debugging.lookup import Stored
 from farm.errors import FarmError
+from farm.execution.building import snapshot
 from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.formats.restore import restore_case
 from farm.job.model import job_model
@@ -20,6 +21,7 @@ from farm.process import environment
 from farm.settings import DumpSettings, Settings, TimingSettings, effects
 from farm.socs import Soc
 from farm.store.layout import Store
+from farm.sweep.building import build_of_run
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +101,9 @@ def replaying(
     if not case.applies_to(soc):
         raise FarmError(f"{case.row_id} is not for {soc}, and was skipped")
     scripts = job.environment(soc)
-    if missing := [script for script in scripts.setup if not script.is_file()]:
+    built = build_of_run(store, run)
+    build = snapshot.unpacked(built.archive) if built else None
+    if missing := [s for s in scripts.setup if not environment.in_build(s, build).is_file()]:
         log.warning("the setup script %s is not on this host, and is left out", missing[0])
     given = {path.resolve() for path in plugins}
     own = {Path(path): digest for path, digest in run.plugins.items()}
@@ -109,7 +113,7 @@ def replaying(
         soc,
         (*(_as_it_ran(store, p, d) for p, d in own.items() if p.resolve() not in given), *plugins),
         tuple(str(path.parent) for path in own),
-        environment.resolve([s for s in scripts.setup if s not in missing], scripts.env),
+        environment.resolve([s for s in scripts.setup if s not in missing], scripts.env, build),
     )
     with closing((ThisProcess if in_process else ChildProcess)(setup)) as runner:
         yield Replay(case, setup, setup.settings, runner)

@@ -56,4 +56,6 @@ def run_case(case: Case, context: Context) -> Outcome:
     except (Exception, SystemExit) as error:
         outcome = outcome_of_exception(error, case, context.device)
     poisoned = outcome.poisoned or context.device.spent
-    return replace(outcome, duration_s=time.perf_counter() - start, poisoned=poisoned)
+    seconds = time.perf_counter() - start
+    libraries = context.libraries.hashes() if context.libraries else {}
+    return replace(outcome, duration_s=seconds, poisoned=poisoned, libraries=libraries)

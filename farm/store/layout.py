@@ -6,7 +6,8 @@ runs/<run_id>/run.json            the run
               regressions.json    those that the sweep opened, if any
               lock                held by the driver
               artifacts/          dumps and logs
-blobs/<digest>                    plugins, and the files of cases that failed
+blobs/<digest>                    plugins, builds, and the files of cases that failed
+experiments/                      what comparisons and bisections found
 devices.json                      devices out of use
 """
 
@@ -20,6 +21,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from farm.errors import FarmError
+from farm.store import run_names
 from farm.store.folder import RunFolder
 from farm.store.runs import DEFAULT_TRACK, Run, UnreadableRun
 from farm.store.tracks import histories
@@ -36,6 +38,10 @@ class Store:
 
     def blob(self, digest: str) -> Path:
         return self.root / "blobs" / digest
+
+    @property
+    def experiments(self) -> Path:
+        return self.root / "experiments"
 
     def artifact(self, run: Run, name: str) -> Path:
         return self.folder(run.run_id).path / name
@@ -61,7 +67,7 @@ class Store:
             folders = [RunFolder(path) for path in self.root.glob("runs/*")]
         else:
             folders = [self.folder(run.run_id) for run in runs]
-        return _files(self.root), frozenset(map(_run_stamp, folders))
+        return _files(self.root) | _files(self.experiments), frozenset(map(_run_stamp, folders))
 
     def runs(self, track: str | None = None) -> list[Run]:
         """Returns every run, oldest first, or else the history of `track`, without experiments.
@@ -88,15 +94,18 @@ class Store:
         return [run for run in runs if isinstance(run, UnreadableRun) and run.may_be_on(track)]
 
     def find(self, name: str = "latest", track: str = DEFAULT_TRACK) -> Run:
-        """Returns a run by its id, or as the `latest` or `previous` of a track.
+        """Returns a run by its id, its commit or a label, or as a track's `latest` or `previous`.
 
         The run may be damaged, because an earlier one must never stand in for it.
         """
         runs = self.every_run()
         if not runs:
             raise FarmError(f"{self.root} holds no runs; fill it with `farm run` or `farm import`")
-        if back := {"latest": 1, "previous": 2}.get(name):
-            return _from_the_end(runs, track, name, back)
+        if name.startswith(run_names.PREFIXES):
+            return run_names.labelled(runs, name, track)
+        place, _, other_track = name.partition("@")
+        if back := {"latest": 1, "previous": 2}.get(place):
+            return _from_the_end(runs, other_track or track, place, back)
         for run in runs:
             if run.run_id == name:
                 return run

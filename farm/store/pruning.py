@@ -65,7 +65,8 @@ class _Needs(NamedTuple):
 def _blobs_of(store: Store, runs: Collection[Run]) -> _Needs:
     def digests(run: Run) -> set[str]:
         files = read_columns(store, run, ["files"])["files"].drop_null().unique().to_pylist()
-        return {*run.plugins.values(), *(d for text in files for d in json.loads(text).values())}
+        of_run = [*run.plugins.values(), *filter(None, [run.artifacts])]
+        return {*of_run, *(d for text in files for d in json.loads(text).values())}
 
     found = [of for run, of in read_each(runs, digests) if run.state is not State.RUNNING]
     readable = not any(isinstance(run, UnreadableRun) for run in runs)

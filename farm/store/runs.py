@@ -52,6 +52,8 @@ class Run(BaseModel):
     """Of the rows, so that `--resume` notices changed files."""
     plugins: dict[str, str] = {}
     """The digest of each plugin, by path. The files are among the store's blobs."""
+    artifacts: str | None = None
+    """The digest of the archive of the build under test, which is among the blobs too."""
     behind: datetime | None = None
     """When the track had moved past the commit under test, if it had before the run began."""
     opened_regressions: int = 0

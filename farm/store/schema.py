@@ -58,6 +58,7 @@ SCHEMA = pa.schema(
         "executor": _TEXT,
         "pid": _INT,
         "provider": _TEXT,
+        "libraries": _TEXT,  # JSON: the hash of each loaded library under test, by name.
         # The verdict
         "status": _TEXT,
         "reason": _TEXT,
@@ -134,6 +135,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "finished_at": datetime.now(timezone.utc),
         "duration_s": outcome.duration_s,
         "provider": case.provider or run.provider,
+        "libraries": _json(outcome.libraries),
         "status": outcome.status.value,
         "reason": _valid(outcome.reason),
         "judged_by": outcome.judged_by,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from farm.store.runs import Run
+from farm.versions import DIRTY
 
 GONE_BACK = timedelta(days=7)
 """A track that has run nothing but older commits for this long has been reset to one of them."""
@@ -33,7 +34,7 @@ def moved_past(runs: Sequence[Run]) -> dict[str, datetime]:
     left_at: dict[str, datetime] = {}
     newest, went_back, late = None, None, {}
     for run in runs:
-        if not (label := run.labels.get("commit")):
+        if not (label := run.labels.get("commit", "").removesuffix(DIRTY)):
             continue
         commit = _same_commit(label, spellings.setdefault(label[:_SHORT_HASH], []))
         if moment := run.behind or left_at.get(commit):

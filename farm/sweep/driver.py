@@ -50,6 +50,7 @@ class Driver:
             job.node_wait_s if job.address else 0,
             job.allow_mixed_builds,
             operators=frozenset(case.op for case in prepared.cases),
+            artifacts=prepared.artifacts,
         )
         self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
@@ -106,8 +107,8 @@ class Driver:
         expectations = Expectations.load(self._store, job.track, run.provider, before=run)
         planner = Planner(job, self._capacity, expectations)
         recorder = Recorder(writer, planner, self._prepared.reviews, done, self._dispatcher.submit)
-        for plugin in self._prepared.plugins:
-            writer.save_blob(plugin)
+        for file in filter(None, [*self._prepared.plugins, self._prepared.artifacts]):
+            writer.save_blob(file)
         run.planned = 0
         for case, target in rows(self._prepared.cases, self._targets):
             recorder.enter(case, target)

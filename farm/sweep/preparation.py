@@ -23,11 +23,12 @@ from farm.precision import methods
 from farm.store.layout import Store
 from farm.store.runs import Run, State, new_run_id
 from farm.store.writer import RunWriter, check_writable
+from farm.sweep.building import build_for, build_of_run, note_build
 from farm.sweep.resuming import check_unchanged
 
 log = logging.getLogger(__name__)
 
-_RENEWED_ON_RESUME = ("job", "labels", "cases_digest", "plugins")
+_RENEWED_ON_RESUME = ("job", "labels", "cases_digest", "plugins", "artifacts")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Prepared:
     """By the name of a format."""
     writer: RunWriter | None = None
     """It is set if the run is in the store already, as one that has begun."""
+    artifacts: CaseFile | None = None
+    """The archive of the build under test, if the job has a `source`."""
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def beginning(job: Job, store: Store, resumed: Run | None = None) -> Iterator[Pr
 
 def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
     """Reads and checks a job, or what is left of the run `resumed`. Raises FarmError."""
-    prepared = _prepare(job, store, _new_run(job))
+    prepared = _prepare(job, store, _new_run(job), resumed)
     if not resumed:
         return prepared
     check_unchanged(resumed, prepared.run)
@@ -84,7 +87,7 @@ def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
     return replace(prepared, run=resumed.model_copy(update=renewed))
 
 
-def _prepare(job: Job, store: Store, run: Run) -> Prepared:
+def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Prepared:
     if job.device:
         DEVICES[job.device]
     check_writable(store)
@@ -99,7 +102,10 @@ def _prepare(job: Job, store: Store, run: Run) -> Prepared:
         raise Incomplete("nothing was tested: there is no row to run")
     run.cases_digest = _digest(corpus.cases)
     run.plugins = {plugin.path: plugin.digest for plugin in plugins}
-    return Prepared(job, store, run, corpus.cases, plugins, reviews)
+    built = (resumed and build_of_run(store, resumed)) or build_for(job, store)
+    note_build(run, built)
+    archive = built.archive if built else None
+    return Prepared(job, store, run, corpus.cases, plugins, reviews, artifacts=archive)
 
 
 def _new_run(job: Job) -> Run:

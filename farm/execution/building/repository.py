@@ -9,9 +9,7 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.process.command import Finished, run_command
-
-DIRTY = "-dirty"
-"""Ends the name of a commit that was built with uncommitted changes."""
+from farm.versions import DIRTY
 
 _GIT_S = 600
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -77,6 +77,12 @@ class Builder:
         self.repository = Repository(source.repo)
         self._source = source
         self._stopped = stopped
+
+    def revision(self, name: str | None, left_out: Collection[Path] = ()) -> Revision:
+        """None and `.` name the working tree, without the files in the folders `left_out`."""
+        if name is None or name == ".":
+            return self.repository.working_tree([*left_out, *filter(None, [self._source.cache])])
+        return self.repository.resolve(name)
 
     def build(self, revision: Revision) -> Built:
         """Builds the revision, unless the cache has a build of the same files."""
