@@ -1,10 +1,13 @@
 """The versions of the software in this environment."""
 
 import platform
+import re
 from contextlib import suppress
 from importlib import metadata
 
 __version__ = "0.1.0"
+
+OLDEST_TORCH = (2, 5)
 
 _LIBRARIES = ("ray", "torch", "torch-npu", "numpy", "pyarrow", "duckdb")
 
@@ -18,3 +21,8 @@ def installed() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+def release(version: str, parts: int = 2) -> tuple[int, ...]:
+    """Returns the leading numbers of a version, such as (2, 5) for `2.5.1+cpu`."""
+    return tuple(map(int, re.findall(r"\d+", version)[:parts]))

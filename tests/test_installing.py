@@ -6,9 +6,17 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import farm
+from farm.errors import Unsupported
+from farm.formats.running import open_context
+from farm.precision.comparison import numpy_dtype
+from farm.settings import Settings
+from farm.socs import DEFAULT_SOC
+from farm.tensors.dtypes import HIFLOAT8, cast
 from tests.support.command import invoke
+from tests.support.rows import add_row, run_row
 from tests.support.warm import COLD_PYTHON
 
 
@@ -26,6 +34,20 @@ def test_the_wheel_runs_a_sweep_from_an_empty_folder(tmp_path):
     run(site / "bin/farm", "init")
     assert "PASSED" in run(site / "bin/farm", "run", "jobs/demo.yaml", "--workers", "1")
     assert "<html" in run("sh", "-c", f"{site}/bin/farm report -o page.html; cat page.html")
+
+
+def test_only_hifloat8_needs_en_dtypes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "en_dtypes", None)
+    assert run_row(add_row(InDType="bf16;bf16")).status == "passed"
+    assert numpy_dtype("float8_e5m2").itemsize == 1
+    with pytest.raises(Unsupported, match="pip install en-dtypes"):
+        cast(torch.ones(2), HIFLOAT8)
+
+
+def test_an_older_torch_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.1.0")
+    with pytest.raises(farm.FarmError, match=r"needs torch 2\.5 or later, not 2\.1\.0"):
+        open_context("cpu", Settings(), DEFAULT_SOC)
 
 
 def test_init_overwrites_no_edited_example(tmp_path):

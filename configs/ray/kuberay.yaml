@@ -1,4 +1,6 @@
 # A KubeRay cluster with a worker group for each SoC. The image holds CANN, torch_npu and the farm.
+# It also needs `pip install 'ray[default]==2.61.0'`: KubeRay's probes ask Ray's dashboard agent,
+# which a minimal Ray does not serve, and the pods would never become ready.
 #   kubectl create secret generic farm-token --from-literal=token="$(openssl rand -hex 32)"
 #   kubectl apply -f configs/ray/kuberay.yaml
 apiVersion: ray.io/v1

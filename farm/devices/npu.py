@@ -23,7 +23,7 @@ from farm.socs import Soc
 if TYPE_CHECKING:
     from torch import Tensor
 
-_NOT_INSTALLED = "torch_npu is not installed (pip install torch-npu)"
+_NOT_INSTALLED = "torch_npu is not installed"
 _BASE_FORMATS = (MemoryFormat.ND, MemoryFormat.NCHW, MemoryFormat.NHWC, MemoryFormat.NCDHW)
 """These differ only in their tag. The other formats are internal, and reorder the elements."""
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}

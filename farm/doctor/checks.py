@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 
 from farm.cases.model import Source
 from farm.cases.specs import MemoryFormat
@@ -110,7 +111,23 @@ def _formats() -> str:
     tensor = torch.arange(32 * 48, dtype=torch.float16).view(32, 48)
     back = _npu().fetch(_npu().put(tensor, MemoryFormat.FRACTAL_NZ))
     _insist(same_bits(tensor, back), "its values came back in another order")
+    view = _npu().put(tensor, MemoryFormat.FRACTAL_NZ).reshape(1, 3, 32, 16)
+    _insist(same_bits(tensor, _npu().fetch(view).view(32, 48)), "reshaping it changed its values")
     return "the format and the values hold"
+
+
+def _tags() -> str:
+    tensor = torch.ones(2, 2, 2, 2, 2)
+    plain, declared = (_npu().format_of(_npu().put(tensor, f)) for f in (None, MemoryFormat.ND))
+    return f"it arrives as {plain.name}, and becomes {declared.name}"
+
+
+def _exact_gelu() -> str:
+    x = torch.linspace(-3, 3, 1024)
+    error = _npu().fetch(F.gelu(_npu().put(x))) - F.gelu(x)
+    exact = bool(error.abs().max() < 1e-4)  # The two forms are 5e-4 apart.
+    seen = f"plain gelu is the {'exact' if exact else 'tanh'} form"
+    return _insist(exact or not Soc(_npu().soc).has.exact_gelu, seen)
 
 
 def _fallback() -> str:
@@ -194,6 +211,8 @@ CHECKS = (
     Check("events", "Events give milliseconds", "probe", _events),
     Check("memory", "Free and peak memory can be read", "probe", _memory),
     Check("formats", "A tensor can be stored as fractal_nz", "probe", _formats),
+    Check("tags", "A tensor of rank 5 can be tagged as nd", "probe", _tags),
+    Check("gelu", "Plain gelu is exact where the farm relies on it", "probe", _exact_gelu),
     Check("fallback", "A fall-back to the CPU is noticed", "probe", _fallback),
     Check("hccl", "torch.distributed has the hccl backend", "open", _hccl),
     Check("eager", "Eager PyTorch passes an add", "probe", partial(_row, "torch", *_ADD)),
@@ -219,6 +238,11 @@ CHECKS = (
         "A bad input gives its status",
         *("Elewise", {"elewiseType": 8}, f"{_X};int8 16,64"),
         ExpectedError="I:ERROR_INVALID_TENSOR_INI_MATCH",
+    ),
+    _atb(
+        "atb-rank-5",
+        "Inputs and outputs of rank 5 are taken as nd",
+        *("Elewise", {"elewiseType": 8}, "float16 2,2,2,2,16;float16 2,2,2,2,16"),
     ),
     _atb(
         "atb-aliasing",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from farm.devices.base import Card
 from farm.devices.npu import Npu
 from farm.doctor.result import CheckResult, CheckStatus
+from farm.doctor.software import check_software
 from farm.errors import FarmError, Unsupported
 from farm.process.worker import Worker, WorkerEnded
 
@@ -15,6 +16,7 @@ _CHECKS_MODULE = "farm.doctor.checks"
 
 def examine(card_id: int | None, timeout_s: float) -> Iterator[CheckResult]:
     """On that card, or on the first."""
+    yield check_software()
     assumption = "The driver lists the cards, and torch_npu is installed"
     try:
         cards = Npu.discover()

@@ -4,15 +4,13 @@ import os
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import metadata
 from typing import Any
 
 from farm.devices.tools import ask
 from farm.doctor.result import CheckResult
 from farm.errors import FarmError
-from farm.versions import __version__
+from farm.versions import __version__, installed
 
-_PACKAGES = ("torch", "torch-npu", "numpy", "ray")
 _VARIABLES = (
     "ASCEND_HOME_PATH",
     "ASCEND_LAUNCH_BLOCKING",
@@ -28,15 +26,11 @@ def report(results: Sequence[CheckResult]) -> dict[str, Any]:
         "farm": __version__,
         "python": platform.python_version(),
         "platform": platform.platform(),
-        "packages": {name: _installed(name) for name in _PACKAGES},
+        "packages": installed(),
         "environment": {name: os.environ.get(name) for name in _VARIABLES},
         "npu-smi": {" ".join(args): _said(*args) for args in (["info"], ["info", "-m"])},
         "checks": [asdict(result) for result in results],
     }
-
-
-def _installed(package: str) -> str | None:
-    return next((found.version for found in metadata.distributions(name=package)), None)
 
 
 def _said(*args: str) -> list[str]:

@@ -14,6 +14,7 @@ from farm.providers.base import PROVIDERS
 from farm.providers.selection import default_provider
 from farm.settings import Settings
 from farm.socs import Soc
+from farm.versions import OLDEST_TORCH, release
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 1 << 30
@@ -33,6 +34,9 @@ def new_context(
     A plugin for which `on_demand` holds is left for the cases that need it.
     With `choose_provider`, a provider that the plugins add replaces the one in `settings`.
     """
+    if release(torch.__version__) < OLDEST_TORCH:
+        oldest = ".".join(map(str, OLDEST_TORCH))
+        raise FarmError(f"the farm needs torch {oldest} or later, not {torch.__version__}")
     installed = set(PROVIDERS.names())
     for plugin in plugins:
         if not on_demand(plugin.path):

@@ -12,6 +12,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from farm.tensors.hifloat8 import numpy_hifloat8
+
 BLOCK = 1 << 17
 """Elements compared at a time: few enough to stay in the cache, enough to outweigh the calls."""
 
@@ -212,8 +214,9 @@ def _filled(value: float, dtype: np.dtype) -> np.ndarray:
 
 
 def numpy_dtype(name: str) -> np.dtype:
-    """These two teach NumPy bf16 and the float8s. Most sweeps need not spend the half second."""
-    import en_dtypes  # noqa: F401
+    """ml_dtypes teaches NumPy bf16 and the float8s. Most sweeps need not wait for its import."""
+    if name == "hifloat8":
+        return numpy_hifloat8()
     import ml_dtypes  # noqa: F401
 
     return np.dtype(name)

@@ -15,6 +15,8 @@ from farm.operators.rms_norm import RmsNorm
 from farm.operators.rotary import Rope
 from farm.providers.base import PROVIDERS, Kernel, KernelRequest, Provider
 
+_ROTARY_SIZE_LIMIT, _ROTARY_COUNT_LIMIT = 896, 1000
+
 
 class Fused(Provider):
     def __init__(self, device: Device) -> None:
@@ -86,6 +88,10 @@ def _rope(npu: Any, op: Rope, request: KernelRequest) -> Kernel | None:
     # Rotating within each half of a head is rotating the halves of two heads of half the size.
     head = (2, size // 2) if op.rotary_coeff == 4 else (1, size)
     mode = "half" if op.rotary_coeff in (2, 4) else "interleave"
+    # torch_npu limits the head's size, the heads, and the tokens of a table with several rows each.
+    counts = (q.elements // (tokens * size), tokens if head[0] > 1 else 1)
+    if head[1] >= _ROTARY_SIZE_LIMIT or max(counts) >= _ROTARY_COUNT_LIMIT:
+        return None
 
     def rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, _: Tensor) -> list[Tensor]:
         cos, sin = (values[:tokens].view(tokens, 1, *head) for values in (cos, sin))

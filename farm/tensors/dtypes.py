@@ -1,12 +1,12 @@
 """ATB's element types in torch. Torch has no hifloat8, so its codes are held as `bits8`."""
 
-import en_dtypes
 import numpy as np
 import torch
 from torch import Tensor
 
 from farm.cases.specs import DType
 from farm.errors import Unsupported
+from farm.tensors.hifloat8 import numpy_hifloat8
 
 HIFLOAT8 = torch.bits8
 
@@ -33,10 +33,10 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
         return tensor
     if tensor.dtype == HIFLOAT8:
         codes = tensor.view(torch.uint8).cpu().numpy()
-        values = np.asarray(codes.view(en_dtypes.hifloat8).astype(np.float32))
+        values = np.asarray(codes.view(numpy_hifloat8()).astype(np.float32))
         return torch.from_numpy(values).to(tensor.device, dtype)
     if dtype == HIFLOAT8:
-        codes = np.asarray(tensor.float().cpu().numpy().astype(en_dtypes.hifloat8)).view(np.uint8)
+        codes = np.asarray(tensor.float().cpu().numpy().astype(numpy_hifloat8())).view(np.uint8)
         return torch.from_numpy(codes).to(tensor.device).view(HIFLOAT8)
     return tensor.to(dtype)
 

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from farm.doctor.software import conflicts
 from tests.support.ascend import environment
 from tests.support.command import invoke, spawn
 
@@ -37,3 +40,23 @@ def test_without_a_card_it_says_what_is_missing(tmp_path, monkeypatch):
 
 def test_a_report_that_cannot_be_written_is_refused_at_once(tmp_path):
     assert invoke("doctor", "-o", tmp_path / "missing" / "report.json").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "conflict"),
+    [
+        ({}, None),
+        ({"CANN": "9.9.0"}, None),
+        ({"torch": "2.14.0", "torch-npu": "2.14.0"}, None),
+        ({"torch": "2.6.0"}, "torch-npu 2.5.1.post1 needs torch 2.5.1, not 2.6.0"),
+        ({"torch": "2.5.1+cu124"}, "is a CUDA build"),
+        ({"CANN": "8.5.0"}, "CANN 8.5.0 goes with torch-npu 2.6.0.post5 or"),
+        ({"numpy": "2.1.0"}, "needs a NumPy below 2"),
+        ({"torch": "2.1.0", "torch-npu": "2.1.0.post13"}, "older than the farm supports"),
+    ],
+)
+def test_software_that_does_not_belong_together_is_named(changes, conflict):
+    sound = {"torch": "2.5.1+cpu", "torch-npu": "2.5.1.post1", "numpy": "1.26.4", "CANN": "8.2.RC1"}
+    versions = sound | changes
+    found = list(conflicts(versions, built_for_cuda="+cu" in versions["torch"]))
+    assert [conflict in text for text in found] == [True] if conflict else not found

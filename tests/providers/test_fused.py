@@ -36,6 +36,7 @@ def test_each_fused_mode_matches_the_reference(cells):
     "cells",
     [
         add_row(),
+        row("Rope", {"rotaryCoeff": 4}, "1000,32;" * 4 + "1", "float16;" * 4 + "int32"),
         row("Softmax", {"axes": [-1]}, "4,64"),
         row("RmsNorm", {"layerType": 1, "normParam": {"modelType": 1}}, "4,64;64"),
     ],

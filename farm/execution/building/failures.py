@@ -33,11 +33,13 @@ _FIXES = {
 }
 
 _COMPLAINTS = (
-    r"\berror: ",
-    r"undefined reference|CMake Error|\[ERROR\]",
+    r"\berror: (?!ld returned|linker command failed|command '.*' failed)",
+    r"undefined reference|multiple definition of|cannot find -l",
+    r"CMake Error|\[ERROR\]",
     r"^\w*(Error|Exception)\b",
+    r"\berror: ",
 )
-"""The most telling kind first."""
+"""The most telling kind first. A line that only says that another program failed comes last."""
 
 
 class Stopped(Exception):

@@ -25,6 +25,11 @@ from farm.settings import Settings
 RESULTS, DUMPS = "result.csv", "dump"
 
 _ROLES = {"input": "in", "output": "out", "golden": "golden"}
+_DUMP_NAME = re.compile(
+    r"(.*?_)??(?P<role>input|output|golden)_[a-z_]*(?P<index>\d+)_?(?P<dtype>\w*)"
+)
+"""Such as `output_dyn_0_float16`, or `<case>_dyn_output_0` in older releases."""
+_OTHER_BUILDS = re.compile(r"_(cst|bin|graph)_")
 
 
 def outcome(case: TtkCase, settings: Settings, folder: Path, finished: Finished) -> Outcome:
@@ -67,18 +72,20 @@ def _diagnosed(failure: Outcome, case: TtkCase, settings: Settings, dumps: Path)
 
 
 def _tensors(dumps: Path, role: str) -> list[Tensor]:
-    """From files such as `output_dyn_0_float16.npy`. NumPy saves a bfloat16 as plain bytes."""
+    """Those of the dynamic or eager build. NumPy saves a bfloat16 as plain bytes."""
     found = {}
-    for path in dumps.rglob(f"{role}_*.npy"):
-        if match := re.fullmatch(rf"{role}_(?:dyn_|eager_)?(\d+)_(\w+)", path.stem):
+    for path in dumps.rglob("*.npy"):
+        name = _DUMP_NAME.fullmatch(path.stem)
+        if name and name["role"] == role and not _OTHER_BUILDS.search(path.stem):
             array = np.load(path, allow_pickle=False)
             if array.dtype.kind == "V":
-                tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(
-                    torch_dtype(match[2])
-                )
+                dtype = torch_dtype(name["dtype"] or "bfloat16")
+                if dtype.itemsize != array.itemsize:
+                    raise FarmError(f"{path.name} does not name its dtype")
+                tensor = torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
             else:
                 tensor = torch.from_numpy(array)
-            found[int(match[1])] = tensor
+            found[int(name["index"])] = tensor
     return [found[index] for index in sorted(found)]
 
 
@@ -86,8 +93,9 @@ def _with_dumps(result: Outcome, settings: Settings, dumps: Path) -> Outcome:
     everything = settings.dump.on_fail and result.status in BLAMED
     room, artifacts, left_out = settings.dump.budget_mb * 2**20, {}, []
     for path in sorted(dumps.rglob("*.*")):
+        name = _DUMP_NAME.fullmatch(path.stem)
         if path.is_file() and (
-            everything or _ROLES.get(path.name.split("_")[0]) in settings.dump.roles
+            everything or (name and _ROLES[name["role"]] in settings.dump.roles)
         ):
             if (size := path.stat().st_size) <= room:
                 artifacts[file_name(path.name)] = path.read_bytes()

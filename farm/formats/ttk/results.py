@@ -13,14 +13,22 @@ _BUILDS = ("dyn", "cst", "bin", "eager", "graph_cst", "graph_dyn", "graph_aclgra
 _PRECISION = ("precision", *(f"{build}_precision" for build in _BUILDS))
 _LATENCY = ("dyn_perf_us", "op_perf_us", "eager_device_perf_us", "cst_perf_us", "bin_perf_us")
 
-_MEASURED = re.compile(r"[\d.]+%|PASS")
-_HARMLESS = re.compile(r"SUPPRESSED|(DYN|CST|BIN|STC)_(OFF|UNSUPPORTED)|-*")
+_NOT_RUN = re.compile(
+    r"SUPPRESSED|(DYN|CST|BIN|STC)_(OFF|UNSUPPORTED)|DYN_INPUT_MISSING"
+    r"|COMPILE_ONLY|SUCC|MANUAL_DATA_PREPARED|SKIP|None|-*"
+)
+_ABSENT = re.compile(r"UNSUPPORTED|\w+_OPERATOR_NOT_FOUND")
+"""One build or mode lacks the operator. This says nothing of the others."""
+_FAILING = re.compile(r"FAIL|NO_OUTPUT|UNKNOWN|\d+ vs \d+|[A-Z_]*(FAILURE|FAILED|_ERROR)\b.*")
 _NO_TIME = re.compile(r"[A-Z][A-Z_]+|-*|None")
 _TROUBLE = (
-    (Status.ERROR, r"\b(GOLDEN_\w+|COMPARE_FAILURE|INPUT_GEN_FAILURE|PARAM_PLAN_FAILURE)"),
+    (
+        Status.ERROR,
+        r"\b(GOLDEN_\w+|TOLERANCE_INVALID"
+        r"|(COMPARE|INPUT_GEN|OUTPUT_GEN|PARAM_PLAN|MANUAL_DATA_\w+)_FAILURE)",
+    ),
     (Status.TIMEOUT, r"\bTIMEOUT"),
     (Status.CRASHED, r"PROFILE_CRASH|Crashed at|\bTRAP\b|(AIC|VEC|RTS)_ERROR|LAUNCH_FAILED|\bRTS_"),
-    (Status.UNSUPPORTED, r"\bUNSUPPORTED|_OPERATOR_NOT_FOUND"),
 )
 """Markers that say more than "failed", the most telling first."""
 
@@ -30,7 +38,9 @@ def outcome(cells: Mapping[str, str]) -> Outcome:
     said = {c: cells[c][:300] for c in (*_STATUSES, *_PRECISION, *_LATENCY) if c in cells}
     status = _status(said)
     said = {column: cell for column, cell in said.items() if cell}
-    reasons = {Status.PASSED: None, Status.SKIPPED: "executed, but not compared"}
+    only_compiled = said.get("precision_status") == "COMPILE_ONLY"
+    unchecked = "compiled, but not run" if only_compiled else "executed, but not compared"
+    reasons = {Status.PASSED: None, Status.SKIPPED: unchecked}
     told = ", ".join(f"{column} {cell}" for column, cell in said.items()) or "no verdict"
     return Outcome(
         status,
@@ -48,12 +58,20 @@ def _status(said: Mapping[str, str]) -> Status:
         if re.search(marker, " ".join(said.values())):
             return status
     items = [item.strip() for c in _PRECISION if c in said for item in said[c].split(",")]
-    verdict, *checks = (said.get(column, "") for column in _STATUSES)
-    sound = all(_MEASURED.fullmatch(cell) or _HARMLESS.fullmatch(cell) for cell in items + checks)
-    if sound and verdict in ("PASS", "SKIP"):
-        compared = verdict == "PASS" and (not items or any(map(_MEASURED.fullmatch, items)))
-        return Status.PASSED if compared else Status.SKIPPED
-    return Status.FAILED if not sound or "FAIL" in verdict else Status.ERROR
+    times = [said[column] for column in _LATENCY if column in said]
+    verdict, memory, perf = (said.get(column, "") for column in _STATUSES)
+    if any(map(_FAILING.fullmatch, [*items, *times, memory])):
+        return Status.FAILED
+    # A spec's own `compare` may give any text as the precision. Then the verdict decides.
+    compared = not all(_NOT_RUN.fullmatch(item) or _ABSENT.fullmatch(item) for item in items)
+    if not compared and any(map(_ABSENT.fullmatch, [*items, *times, verdict])):
+        return Status.UNSUPPORTED
+    checks_hold = all(cell == "PASS" or _NOT_RUN.fullmatch(cell) for cell in (memory, perf))
+    if "FAIL" in verdict or not checks_hold:
+        return Status.FAILED
+    if verdict == "PASS" and (compared or not items):
+        return Status.PASSED
+    return Status.SKIPPED if verdict in ("PASS", "SKIP", "COMPILE_ONLY") else Status.ERROR
 
 
 def _timing(said: Mapping[str, str]) -> Timing | None:

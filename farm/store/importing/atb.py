@@ -28,13 +28,18 @@ def read(sheet: Sheet, given: Given) -> Iterator[Batch]:
     statuses = sheet.read("CasePassed", _status)
     totals = sheet.numbers("TotalTime(us)", spelling.microseconds, given.decimal_mark)
     kept = {name: sheet.texts(name) for name in _KEPT}
+    expected, setups = sheet.texts("ExpectedError"), sheet.texts("SetupTime(us)")
     outcomes = []
     for row, error in enumerate(sheet.texts("ActualError")):
         details = {name: texts[row] for name, texts in kept.items() if texts[row]}
         status, total = statuses[row], totals[row]
-        if status is Status.PASSED and re.search(r"fail:\s*[1-9]", details.get("Result", "")):
-            status = Status.FAILED
         reason = f"ATB's runner reported {error} {details.get('Result', '')}"
+        # `Result` counts a row that stops at a stage as `fail`, even when it is meant to stop.
+        if status is Status.PASSED and not re.match(r"[CISE]:", expected[row] or error):
+            if re.search(r"fail:\s*[1-9]", details.get("Result", "")):
+                status = Status.FAILED
+            elif _unverified(sheet, setups[row], total, details):
+                status, reason = Status.SKIPPED, "executed, but not compared"
         # A Function row's time is that of one cold call.
         timed = cases[row].kind is Kind.PERF
         outcomes.append(
@@ -49,6 +54,12 @@ def read(sheet: Sheet, given: Given) -> Iterator[Batch]:
         )
     extras = [{"host_total_us": total} for total in totals]
     return runner_files.batches(sheet, given, "atb", cases, outcomes, extras)
+
+
+def _unverified(sheet: Sheet, setup: str, total: float | None, details: dict[str, str]) -> bool:
+    """With `--skip_verify` the runner says Yes, and leaves the total and the precision empty."""
+    has_columns = sheet.has("TotalTime(us)") and sheet.has("PrecisionPercent")
+    return has_columns and bool(setup) and total is None and details.keys() <= {"Result"}
 
 
 def _cases(sheet: Sheet) -> list[Case]:

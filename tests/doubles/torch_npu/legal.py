@@ -48,7 +48,7 @@ def _combinations(path, op, soc):
     for name, section in _table(path).items():
         if re.match(own, name) and not re.search(foreign, name):
             inputs, outputs = _columns(section, "input"), _columns(section, "output")
-            for index in range(len(inputs[0]) if inputs else 0):
+            for index in range(len([*inputs, *outputs][0])):
                 found.append([[slot[index] for slot in side] for side in (inputs, outputs)])
     return found
 

@@ -191,7 +191,7 @@ class OperationTorch:
         if isinstance(op, Collective):
             meeting.meet(op)
         alone = isinstance(op, Collective) and not torch.distributed.is_initialized()
-        results = op.expect([operands], 0) if alone else op.compute(*operands)
+        results = op.expect([operands] * op.rank_size, op.rank) if alone else op.compute(*operands)
         targets = [tensor.host for tensor in outputs or [inputs[i] for i in op.updates]]
         for target, result in zip(targets, results, strict=True):
             count = min(target.numel(), result.numel())

@@ -1,4 +1,7 @@
-"""The functions of `torch_npu`, worked out from its documentation."""
+"""The functions of `torch_npu`, worked out from op-plugin's docs/zh/custom_APIs/torch_npu.
+
+Their signatures are those of op_plugin/config/op_plugin_functions.yaml.
+"""
 
 import functools
 
@@ -50,6 +53,8 @@ def get_npu_format(tensor, /):
 
 @_on_device
 def npu_swiglu(x, /, dim=-1):
+    assert x.is_contiguous()
+    assert x.shape[dim] % 2 == 0
     gate, value = x.float().chunk(2, dim)
     return (F.silu(gate) * value).to(x.dtype)
 
@@ -78,6 +83,7 @@ def npu_rms_norm(x, gamma, /, epsilon=1e-6):
 
 @_on_device
 def npu_add_rms_norm(x1, x2, gamma, /, epsilon=1e-6):
+    assert x1.dtype == x2.dtype == gamma.dtype
     total = x1.float() + x2.float()
     return (*_rms_norm(total, gamma, epsilon), total.to(x1.dtype))
 
@@ -86,6 +92,9 @@ def npu_add_rms_norm(x1, x2, gamma, /, epsilon=1e-6):
 def npu_rotary_mul(x, r1, r2, /, rotary_mode="half"):
     assert x.dim() == r1.dim() == r2.dim() == 4
     assert x.dtype == r1.dtype == r2.dtype
+    assert x.shape[-1] < 896
+    assert x.shape[1] < 1000
+    assert r1.shape[2] == 1 or (rotary_mode == "half" and x.shape[0] < 1000), "BNSD has B < 1000"
     if rotary_mode == "half":
         first, second = x.chunk(2, -1)
         rotated = torch.cat([-second, first], -1)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,13 @@ from farm import starter
 from farm.cases.model import Source
 from farm.devices.cpu import Cpu
 from farm.errors import FarmError
+from farm.execution.building.failures import complaint
 from farm.execution.context import Context
 from farm.formats.custom.job import BuildStage, CustomOperatorJob, Step
 from farm.formats.running import run_case
 from tests.support import ascend
 from tests.support.follow_ups import run_entry
+from tests.support.programs import needs
 
 ASCENDC = Path(__file__).parent / "ascendc_operator"
 
@@ -69,6 +72,17 @@ def test_the_stages_after_a_failure_are_skipped(gelu, tmp_path):
     assert [each.status for each in outcomes.values()] == ["passed", "passed", "failed", "skipped"]
     assert "gelu.cpp:1:14: error" in outcomes["gelu build"].reason
     assert outcomes["gelu evaluate"].reason == "the build stage did not pass"
+
+
+def test_msopgen_gets_a_950_without_its_suffix(stage, cann):
+    assert stage("generate", ASCENDC, chip="Ascend950PR_9599").status == "passed"
+
+
+@needs("g++")
+def test_a_link_failure_is_explained_by_its_undefined_reference(tmp_path):
+    (tmp_path / "main.cpp").write_text("int missing(); int main() { return missing(); }")
+    link = subprocess.run(["g++", "main.cpp"], cwd=tmp_path, capture_output=True, text=True)
+    assert "undefined reference to `missing()'" in complaint(f"$ g++ main.cpp\n{link.stderr}")
 
 
 def test_a_broken_reference_is_not_the_operators_fault(stage, gelu):

@@ -68,6 +68,13 @@ def test_a_failure_is_diagnosed_from_dumps_that_are_not_kept():
     assert outcome.artifacts == {}
 
 
+def test_the_dumps_of_an_older_ttk_are_found(monkeypatch):
+    monkeypatch.setenv("DOUBLE_TTK_OLDER", "1")
+    assert delegate(steered("tail")).accuracy.diagnosis == "tail"
+    [name] = delegate(kernel(), dump={"roles": ["out"]}).artifacts
+    assert name.endswith("_dyn_output_0.bin")
+
+
 def test_dumps_come_back_within_the_budget():
     outcome = delegate(steered("tail"), dump={"on_fail": True, "budget_mb": 0.04})
     assert list(outcome.artifacts) == ["golden_0_float32.bin", "input_dyn_0_float16.bin"]

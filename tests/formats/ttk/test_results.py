@@ -13,6 +13,14 @@ PASSED = {
 }
 
 
+def every_verdict(marker):
+    columns = ("precision_status", "perf_status", "dyn_precision", "cst_precision")
+    return dict.fromkeys(columns, marker)
+
+
+COMPILED = every_verdict("COMPILE_ONLY") | {"dyn_perf_us": "SUCC"}
+
+
 @pytest.mark.parametrize(
     ("cells", "status"),
     [
@@ -29,6 +37,20 @@ PASSED = {
         ({"dyn_precision": "DYN_OPERATOR_NOT_FOUND"}, "unsupported"),
         ({"precision_status": "FAIL", "dyn_precision": "UNSUPPORTED"}, "unsupported"),
         ({"precision_status": "FAIL", "dyn_precision": "GOLDEN_TIMEOUT"}, "error"),
+        ({"dyn_precision": "max diff 0.001, 3 outliers"}, "passed"),
+        ({"dyn_precision": "EXACT_MATCH"}, "passed"),
+        ({"precision_status": "FAIL", "dyn_precision": "cosine 0.71"}, "failed"),
+        ({"cst_precision": "CST_OPERATOR_NOT_FOUND"}, "passed"),
+        ({"precision_status": "FAIL", "bin_precision": "BIN_OPERATOR_NOT_FOUND"}, "failed"),
+        ({"dyn_precision": "DYN_OPERATOR_NOT_FOUND", "memory_oob_status": "FAIL"}, "failed"),
+        ({"dyn_precision": "DYN_OPERATOR_NOT_FOUND", "cst_precision": "COMPILE_FAILURE"}, "failed"),
+        ({"dyn_precision": "SUCC", "cst_precision": "CST_OPERATOR_NOT_FOUND"}, "unsupported"),
+        ({"dyn_precision": "MANUAL_DATA_PREPARED"}, "skipped"),
+        ({"perf_status": "FAIL"}, "failed"),
+        (COMPILED, "skipped"),
+        (COMPILED | {"dyn_perf_us": "COMPILE_FAILURE"}, "failed"),
+        (every_verdict("OUTPUT_GEN_FAILURE"), "error"),
+        (every_verdict("TOLERANCE_INVALID"), "error"),
         ({"precision_status": ""}, "error"),
         ({"precision_status": "ERROR: no such key"}, "error"),
         ({"precision_status": "TIMEOUT"}, "timeout"),

@@ -76,6 +76,30 @@ def test_atb_rows_keep_their_verdicts_and_times_and_get_a_sweeps_ids(store, tmp_
     assert all(case_id in listed for (case_id,) in stored(store, "case_id"))
 
 
+def test_negative_rows_go_by_case_passed_alone(store, tmp_path):
+    refusal = "I:ERROR_INVALID_TENSOR_DIM"
+    rows = [
+        atb_case(name, shape).replace("NO_ERROR", expected) + f"|{actual}|{counts}|{verdict}|||"
+        for name, shape, expected, actual, counts, verdict in [
+            ("Refused", "1,1", refusal, refusal, "succ:0 fail:1", "Yes"),
+            ("Stopped", "1,2", "S:NO_ERROR", "S:NO_ERROR", "succ:0 fail:1", "Yes"),
+            ("Accepted", "1,3", refusal, "I:NO_ERROR", "succ:0 fail:1", "No"),
+        ]
+    ]
+    header = f"{CASE_HEADER}|{RESULT_HEADER}"
+    multi_card = saved(tmp_path, header, "all_reduce_csvopstest_result.csv")
+    records(store, "import", multi_card, saved(tmp_path, "\n".join([header, *rows])), status=0)
+    assert stored(store, "status") == [("passed",), ("passed",), ("failed",)]
+    assert invoke("import", multi_card, "--results", store.root).exit_code == 2
+
+
+def test_a_row_that_atb_did_not_verify_is_no_pass(store, tmp_path):
+    row = atb_case("Add", "2,4") + "|NO_ERROR|succ:1 fail:0|Yes|800|||"
+    text = f"{CASE_HEADER}|{RESULT_HEADER}|PrecisionPercent\n{row}"
+    records(store, "import", saved(tmp_path, text), status=0)
+    assert stored(store, "status") == [("skipped",)]
+
+
 def test_a_file_without_a_time_takes_its_own_and_a_copy_adds_nothing(store, tmp_path):
     path = saved(tmp_path, ATB_TEXT)
     written = datetime(2025, 3, 1, tzinfo=timezone.utc)

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import sys
 from contextlib import suppress
@@ -44,7 +45,10 @@ class AscendC(Toolchain):
         found.append(tools.version(tools.compiler(None, "c++")))
         extension = importlib.util.find_spec("torch_npu")
         if not (extension and extension.origin):
-            raise Stopped(Status.ERROR, "torch_npu is not installed (pip install torch-npu)")
+            raise Stopped(
+                Status.ERROR,
+                "torch_npu is not installed",
+            )
         installed = int(Path(extension.origin).stat().st_mtime)
         python = sys.implementation.cache_tag
         return [*found, f"torch {torch.__version__} for {python}, torch_npu of {installed}"]
@@ -63,7 +67,8 @@ class AscendC(Toolchain):
             raise Stopped(Status.FAILED, "the operator's folder has no op_kernel/")
         if not (work / f"{self.job.name}.cpp").is_file():
             raise Stopped(Status.FAILED, f"the binding, {self.job.name}.cpp, is missing")
-        unit = f"ai_core-{self._chip().lower()}"
+        # msopgen knows `ascend950pr`, but not the runtime's full name, such as `Ascend950PR_9599`.
+        unit = "ai_core-" + re.sub(r"^(ascend950[a-z]+)_.*", r"\1", self._chip().lower())
         project = work / _PROJECT
         arguments = ["-i", str(self._prototype(work)), "-c", unit, "-lan", "cpp", "-out", _PROJECT]
         finished = self.run(["msopgen", "gen", *arguments], work)

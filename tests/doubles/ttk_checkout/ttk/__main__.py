@@ -2,7 +2,7 @@
 
 A row's `attributes` steer it. `result` overrides cells of the result row, and `act` is `hang`,
 `vanish` (no result row), `refuse` (a set-up error) or `tail` (a wrong end of the output).
-What it was given comes back in `precision_metrics`.
+What it was given comes back in `precision_metrics`. With DOUBLE_TTK_OLDER, dumps have older names.
 """
 
 import argparse
@@ -99,12 +99,14 @@ golden = np.random.default_rng(args.seed).uniform(1, 2, (64, 100)).astype(np.flo
 output = golden.astype(np.float16)
 if act == "tail":
     output[:, 96:] = 0
-dumps = Path(os.environ["NPU_DUMP_PATH"], row["testcase_name"])
+# Older releases write flat files (ttk/core_modules/npu/op/profiling.py, __dump_output).
+older, case = os.environ.get("DOUBLE_TTK_OLDER"), row["testcase_name"]
+dumps = Path(os.environ["NPU_DUMP_PATH"], "" if older else case)
 dumps.mkdir(parents=True)
 for role, name, array in (
-    ("in", "input_dyn_0_float16", output),
-    ("out", "output_dyn_0_float16", output.ravel()),
-    ("golden", "golden_0_float32", golden),
+    ("in", f"{case}_dyn_input_0" if older else "input_dyn_0_float16", output),
+    ("out", f"{case}_dyn_output_0" if older else "output_dyn_0_float16", output.ravel()),
+    ("golden", f"{case}_golden_0" if older else "golden_0_float32", golden),
 ):
     if role in args.dump.split(",") or (args.dump_on_fail and act == "tail"):
         path = dumps / f"{name}.{args.dump_format}"
