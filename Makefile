@@ -29,10 +29,10 @@ demo: $(READY)
 	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes
 	$(FARM) regressions --track planted; test $$? = 1
 
-# The tests start hundreds of processes, and much of their time goes on waiting for them.
+# Many tests wait for other processes, so there are more workers than cores.
 test: $(READY)
 	$(BIN)/python -m compileall -q farm
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if not os.environ.get("FARM_TEST_COLD"):
     warm.start_server()
 sys.executable = warm.python()
+multiprocessing.set_executable(sys.executable)
 
 settings.register_profile(
     "farm",
@@ -28,14 +30,27 @@ settings.register_profile(
 )
 settings.load_profile("farm")
 
+SLOW = ("formats/custom", "test_", "sweep", "cluster", "formats/simulator", "monitoring")
+"""The starts of paths below tests/. These run first, so that no worker ends long after the rest."""
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        path = item.nodeid.removeprefix("tests/")
+        return next((n for n, start in enumerate(SLOW) if path.startswith(start)), len(SLOW))
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(scope="session")
 def real_data():
     """Third-party samples, whose licences keep them out of this repository."""
     folder = Path(os.environ.get("FARM_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
+        if "FARM_TEST_DATA" in os.environ:
+            pytest.fail(f"FARM_TEST_DATA names {folder}, which is no folder", pytrace=False)
         pytest.skip("third-party sample data is absent; FARM_TEST_DATA names its folder")
-    return folder
+    return folder.resolve()
 
 
 @pytest.fixture

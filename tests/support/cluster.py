@@ -2,13 +2,11 @@
 
 import multiprocessing
 import os
-import sys
 from contextlib import contextmanager
 from unittest import mock
 
 from farm.cluster.launcher import confined
 from farm.process.reaper import MARK
-from tests.support import warm
 
 _NODE = {"include_dashboard": False, "object_store_memory": 100 << 20}
 _QUICK_DEATHS = {
@@ -57,7 +55,6 @@ def local_cluster():
 
 
 def _own(pipe):
-    sys.executable = warm.python()
     with confined() as folder:
         from ray.cluster_utils import Cluster
 

@@ -53,6 +53,15 @@ _STOPPERS = {
 }
 
 
+def _wait_at(turnstile):
+    """See Turnstile in sweeps.py."""
+    with (turnstile / "arrived").open("ab", buffering=0) as arrived:
+        arrived.write(b".")
+        number = arrived.tell()
+    while (turnstile / "allowed").stat().st_size < number:
+        time.sleep(0.01)
+
+
 def _first_time(path):
     first = not Path(path).exists()
     Path(path).touch()
@@ -69,6 +78,8 @@ def add(inputs, params):
     if command := params.get("daemon"):
         subprocess.Popen(command, start_new_session=True)
     time.sleep(params.get("sleep", 0))
+    if turnstile := params.get("turnstile"):
+        _wait_at(Path(turnstile))
     if fault in _STOPPERS:
         _STOPPERS[fault]()
     if fault == "fork":

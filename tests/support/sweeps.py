@@ -19,6 +19,24 @@ def faulty_row(name, shape="16,64", cells=None, **params):
     return add_row(name, shape, {"tag": name, **params}, **(cells or {}))
 
 
+class Turnstile:
+    """Holds a sweep at a known point. Rows that have its `param` wait until they are let through.
+
+    The size of one file counts the calls that have arrived, and another's those that may go on.
+    """
+
+    def __init__(self, folder):
+        self._folder = folder / "turnstile"
+        self._folder.mkdir()
+        self.param = {"turnstile": str(self._folder)}
+        for name in ("arrived", "allowed"):
+            (self._folder / name).touch()
+
+    def let_through(self, calls=1 << 20):
+        """Those that wait now, and so many more."""
+        os.truncate(self._folder / "allowed", (self._folder / "arrived").stat().st_size + calls)
+
+
 def attempts(root):
     """Of the store's latest run, in each row's order."""
     store = Store(root)
@@ -39,6 +57,7 @@ def start(*args, env=None):
 
     Only its children start warm, so that its process id is really the driver's.
     """
+    warm.wait_for_server()
     program = f"import sys; sys.executable = {warm.python()!r}; import farm.__main__"
     return subprocess.Popen(
         [warm.COLD_PYTHON, "-c", program, *map(str, args)],
@@ -59,4 +78,4 @@ def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the wait timed out"
-        time.sleep(0.1)
+        time.sleep(0.2)

@@ -14,7 +14,7 @@ from tests.support import ascend
 from tests.support.cluster import local_cluster
 from tests.support.command import invoke, spawn
 from tests.support.rows import write_rows
-from tests.support.sweeps import FAULTY, faulty_row, results, start, stored, wait_until
+from tests.support.sweeps import FAULTY, Turnstile, faulty_row, results, start, stored, wait_until
 
 CHIPS = {"Ascend910B": "Ascend910B3", "Ascend950": "Ascend950PR_9579"}
 VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
@@ -100,9 +100,14 @@ def test_nodes_with_different_builds_are_refused_by_name(cluster, run, one_row):
 
 def test_no_row_is_lost_or_doubled_when_one_node_dies_and_another_joins(cluster, run, tmp_path):
     add_node(cluster, "doomed", "Ascend950")
-    ledger = {"ledger": str(tmp_path / "ledger"), "variable": VISIBLE, "sleep": 0.02}
-    socs = ["Ascend910B,Ascend950", "Ascend910B", "Ascend950"]
-    rows = [faulty_row(f"add{n}", cells={"SocVersion": socs[n % 3]}, **ledger) for n in range(300)]
+    ledger = {"ledger": str(tmp_path / "ledger"), "variable": VISIBLE}
+    turnstile = Turnstile(tmp_path)
+    turnstile.let_through(20)
+    kinds = [("Ascend910B,Ascend950", {}), ("Ascend910B", {}), ("Ascend950", turnstile.param)]
+    rows = [
+        faulty_row(f"add{n}", cells={"SocVersion": socs}, **ledger, **held)
+        for n, (socs, held) in enumerate(kinds * 100)
+    ]
     write_rows(tmp_path / "rows.csv", rows)
     (tmp_path / "job.yaml").write_text("cases: rows.csv\nnode_wait_s: 120")
 
@@ -110,6 +115,7 @@ def test_no_row_is_lost_or_doubled_when_one_node_dies_and_another_joins(cluster,
     wait_until(lambda: stored(tmp_path) and any(r["node"] == "doomed" for r in results(tmp_path)))
     cluster.kill("doomed")
     add_node(cluster, "late", "Ascend950", cards="7")
+    turnstile.let_through()
     output = driver.communicate()[0]
     cluster.kill("late")
 

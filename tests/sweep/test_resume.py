@@ -12,7 +12,7 @@ import pytest
 from farm.store.layout import Store
 from tests.support.command import invoke, spawn
 from tests.support.rows import write_rows
-from tests.support.sweeps import FAULTY, faulty_row, results, start, stored, wait_until
+from tests.support.sweeps import FAULTY, Turnstile, faulty_row, results, start, stored, wait_until
 
 ROWS = 400
 
@@ -28,14 +28,19 @@ def survivors(token):
 
 
 @pytest.fixture
-def case_file(tmp_path):
+def turnstile(tmp_path):
+    return Turnstile(tmp_path)
+
+
+@pytest.fixture
+def case_file(tmp_path, turnstile):
     ledger = str(tmp_path / "ledger")
-    rows = [faulty_row(f"case{number}", ledger=ledger, sleep=0.03) for number in range(ROWS)]
+    rows = [faulty_row(f"case{number}", ledger=ledger, **turnstile.param) for number in range(ROWS)]
     rows[0] = faulty_row("case0", ledger=ledger, daemon=["sleep", "600"])
     return write_rows(tmp_path / "rows.csv", rows)
 
 
-def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
+def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file, turnstile):
     token = uuid.uuid4().hex
     arguments = ["run", case_file, *FAULTY, "--workers", 1]
     kept = {}
@@ -49,6 +54,7 @@ def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
         kept.update((name, ran[name]) for name in names)
 
     def begin():
+        turnstile.let_through(40)
         driver = start(*arguments, "--results", tmp_path, env={"TEST_TOKEN": token})
         wait_until(lambda: stored(tmp_path) > len(kept) + 10)
         return driver
@@ -64,6 +70,7 @@ def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
 
     driver = begin()  # To a process, a limit on the size of its files is a full disk.
     resource.prlimit(driver.pid, resource.RLIMIT_FSIZE, (1000, 1000))
+    turnstile.let_through(40)
     output = driver.communicate(timeout=60)[0]
     assert (driver.returncode, "Traceback" in output) == (3, False), output
     assert "the store could not be written" in output
@@ -78,6 +85,7 @@ def test_no_stop_loses_or_repeats_a_stored_result(tmp_path, case_file):
     assert "case files" in invoke(*arguments, "--results", tmp_path).stderr
     case_file.write_text(original)
 
+    turnstile.let_through()
     done = spawn(*arguments, "--workers", 2, "--results", tmp_path, env={"TEST_TOKEN": token})
     assert done.returncode == 0
     check_and_note()

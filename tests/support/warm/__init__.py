@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 COLD_PYTHON = sys.executable
@@ -23,6 +24,12 @@ _HERE = Path(__file__).parent
 def python():
     """The stand-in's path, or the real interpreter's if no server was started."""
     return os.environ.get("FARM_TEST_PYTHON", COLD_PYTHON)
+
+
+@cache
+def wait_for_server():
+    """For before a cold process starts Ray, whose agents may take only some seconds to start."""
+    subprocess.run([python(), "-c", "import torch"], check=True)
 
 
 def start_server():

@@ -13,6 +13,15 @@ import sys
 FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1)
 
 
+def is_served(arguments):
+    """Any other program may be there to see what it imports."""
+    program = "".join([word for word in arguments if word not in ("-B", "-u", "-m", "-c")][:1])
+    if program == "farm":  # `farm serve` imports nothing slow, and is found again by its id.
+        return "serve" not in arguments
+    starts = ("farm.", "setup.py", "import torch", "from multiprocessing.spawn ")
+    return program.lstrip().startswith(starts) or "-packages/ray/" in program
+
+
 def inherited_files():
     names = os.listdir("/proc/self/fd")  # noqa: PTH208
     return [int(name) for name in names if os.access(f"/proc/self/fd/{name}", os.F_OK)]
@@ -41,11 +50,7 @@ def request_process(server, files):
 def main():
     files, arguments = inherited_files(), sys.argv[1:]
     server = socket.socket(socket.AF_UNIX)
-    # Only the farm and Ray are served. Any other program may be there to see what it imports.
-    program = "".join([word for word in arguments if word not in ("-u", "-m")][:1])
-    served = program.partition(".")[0] == "farm" or "-packages/ray/" in program
-    # `farm serve` imports nothing slow, and is found again by its process id.
-    pid = request_process(server, files) if served and "serve" not in arguments else None
+    pid = request_process(server, files) if is_served(arguments) else None
     if pid is None:
         os.execv(sys.executable, [sys.executable, *arguments])
     for number in FORWARDED:

@@ -2,10 +2,12 @@
 
 import atexit
 import ctypes
+import filecmp
 import gc
 import importlib
 import importlib.machinery
 import io
+import itertools
 import marshal
 import os
 import pkgutil
@@ -28,8 +30,9 @@ PRELOADED = [
     "ray._private.runtime_env.agent.main",
     "ray.dashboard.agent",
     "ray.util.state",
+    "torch.fx.experimental.symbolic_shapes",
 ]
-"""Beside every module of the farm. Ray's processes would each import these later."""
+"""Beside every module of the farm. Many processes would each import these later."""
 READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "OMP_", "MKL_", "MALLOC_", "TORCH_", "COVERAGE_")
 """A forked process cannot follow these variables, so a client that changes one is declined."""
 FOLLOWED = ("PYTHONPATH", "PYTHONUNBUFFERED", "PYTHONBREAKPOINT", "TORCH_DEVICE_BACKEND_AUTOLOAD")
@@ -121,10 +124,14 @@ def send_number(client, number):
 
 
 def take_over_environment(env):
-    """The reaper finds its marks in /proc, which shows the memory where the variables began."""
     os.environ.clear()
     os.environ.update({"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"} | env)  # As `import farm` does.
     tempfile.tempdir = None
+    from ray._private import utils, worker
+
+    # Ray reads these as it is imported.
+    worker.global_worker.original_visible_accelerator_ids = utils.get_visible_accelerator_ids()
+    # The reaper finds its marks in /proc, which shows the memory where the variables began.
     start, end = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[47:49])
     block = b"".join(b"%s=%s\0" % variable for variable in os.environb.items())
     ctypes.memmove(start, block.ljust(end - start, b"\0"), end - start)
@@ -161,18 +168,42 @@ def take_over_files(numbers, received, unbuffered):
         setattr(sys, f"__{name}__", stream)
 
 
+def is_preloaded(package):
+    """Ray sends its workers a copy of the driver's package, which is usually the same."""
+    own = Path(sys.modules["farm"].__file__).parent
+    names = (path.relative_to(own) for path in own.rglob("*.py"))
+    return package == own or not any(filecmp.cmpfiles(own, package, names, shallow=False)[1:])
+
+
 def take_over_imports(first, standard_path):
     extra = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
     sys.path[:] = [first, *extra, *standard_path]
     sys.path_importer_cache.clear()
     find = importlib.machinery.PathFinder.find_spec
-    if (farm := find("farm")) and farm.origin != sys.modules["farm"].__file__:
-        # Ray has sent the driver's copy of the farm, and that is the one to run.
+    if (farm := find("farm")) and not is_preloaded(Path(farm.origin).parent):
         for name in [name for name in sys.modules if name.partition(".")[0] == "farm"]:
             del sys.modules[name]
     if find("sitecustomize", extra):
         sys.modules.pop("sitecustomize", None)
         importlib.import_module("sitecustomize")
+
+
+def run_program(arguments, standard_path):
+    kind, *rest = itertools.dropwhile(lambda word: word in ("-B", "-u"), arguments)
+    if kind == "-m":
+        sys.argv = rest
+        take_over_imports(str(Path.cwd()), standard_path)
+        if rest[0] != "farm":  # Or runpy would warn that it is imported already.
+            sys.modules.pop(rest[0], None)
+        runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
+    elif kind == "-c":
+        sys.argv = [kind, *rest[1:]]
+        take_over_imports("", standard_path)
+        exec(rest[0], {"__name__": "__main__"})
+    else:
+        sys.argv = [kind, *rest]
+        take_over_imports(str(Path(kind).absolute().parent), standard_path)
+        runpy.run_path(kind, run_name="__main__")
 
 
 def main():
@@ -195,17 +226,8 @@ def main():
     take_over_process(client_pid, ignored_signals)
     take_over_files(numbers, received, "-u" in arguments[:1] or "PYTHONUNBUFFERED" in env)
     sys.executable = sys.argv[2]
-    arguments = arguments[arguments[0] == "-u" :]
-    is_module = arguments[0] == "-m"
-    sys.argv = arguments[is_module:]
-    take_over_imports(str(Path.cwd() if is_module else Path(sys.argv[0]).parent), standard_path)
     try:
-        if is_module:
-            if sys.argv[0] != "farm":  # Or runpy would warn that it is imported already.
-                sys.modules.pop(sys.argv[0], None)
-            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(sys.argv[0], run_name="__main__")
+        run_program(arguments, standard_path)
         status[0] = 0
     except SystemExit as stop:
         status[0] = stop.code if isinstance(stop.code, int) else int(stop.code is not None)

@@ -4,6 +4,7 @@ import io
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,6 @@ from farm.formats.custom.job import CustomOperatorJob
 from farm.settings import TimingSettings
 
 PROGRESS = "progress.txt"
-
-_FOLDER = Path.cwd()
-"""In a child, where that file is. The operator's code may change folders later."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,13 @@ class EvaluationRequest:
 
 def announce(activity: str) -> None:
     """Says what this process is at, in case that ends it."""
-    _FOLDER.joinpath(PROGRESS).write_text(activity)
+    _progress_file().write_text(activity)
+
+
+@cache
+def _progress_file() -> Path:
+    """It is found at the first announcement, because the operator's code may change folders."""
+    return Path.cwd() / PROGRESS
 
 
 def serve(
