@@ -1,7 +1,7 @@
 """Ending the driver, with the right status, when the cluster's head is gone.
 
-Calls to a dead head block, and after a minute Ray itself ends the process with status 1, which
-would read as a failed case. The journal already holds what has finished.
+Calls to a dead head block, and after a minute (by default) Ray itself ends the process with
+status 1, which would read as a failed case. The journal already holds what has finished.
 """
 
 import logging
@@ -14,8 +14,9 @@ import ray
 
 log = logging.getLogger(__name__)
 
-_ASK_EVERY_S = 5
-_PATIENCE_S = 40
+_RAYS_PATIENCE_S = float(os.environ.get("RAY_gcs_rpc_server_reconnect_timeout_s", 60))  # noqa: SIM112
+_ASK_EVERY_S = _RAYS_PATIENCE_S / 12
+_PATIENCE_S = _RAYS_PATIENCE_S * 2 / 3
 _INCOMPLETE = 3
 
 
