@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from datetime import datetime, timezone
 from pathlib import Path
 
 import click
@@ -13,7 +14,11 @@ import pytest
 
 from farm.cli import main
 from farm.job.model import job_model
+from farm.store.layout import Store
+from farm.store.runs import new_run_id
+from farm.store.writer import RunWriter
 from tests.support.command import invoke, spawn
+from tests.support.sweeps import attempts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,8 +37,15 @@ def pages_with(language):
 def after_two_sweeps(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     invoke("init", folder)
-    for _ in range(2):
-        assert spawn("run", "jobs/demo.yaml", "--workers", 1, cwd=folder).returncode == 0
+    assert spawn("run", "jobs/demo.yaml", "--workers", 1, cwd=folder).returncode == 0
+    # The second has the results of the first, so that no exit status depends on noise in a timing.
+    store = Store(folder / "results")
+    now = datetime.now(timezone.utc)
+    second = store.find().model_copy(update={"run_id": new_run_id(now), "started_at": now})
+    rows, writer = attempts(store.root), RunWriter(store, second)
+    for row in rows:
+        writer.add(row | {"run_id": second.run_id, "started_at": now})
+    writer.finish(None)
     return folder
 
 
@@ -44,11 +56,20 @@ def folder(after_two_sweeps, tmp_path):
 
 @pages_with("sh")
 def test_its_commands_run(page, folder):
-    found_something_is_fine = 'farm() { "$PYTHON" -m farm "$@" || [ $? = 1 ]; }\n'
-    script = found_something_is_fine + "".join(blocks(page, "sh"))
+    """Each must exit with status 0, unless a comment on its line gives another."""
+    script = 'farm() { "$PYTHON" -m farm "$@"; }\n' + re.sub(
+        r"^(farm .*?) +# .*\bexits with status (\d).*",
+        r"status=0; \1 || status=$?; [ $status = \2 ]",
+        "".join(blocks(page, "sh")),
+        flags=re.MULTILINE,
+    )
     env = os.environ | {"PYTHON": sys.executable}
     done = subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True
+        ["bash", "-exo", "pipefail", "-c", script],
+        cwd=folder,
+        env=env,
+        capture_output=True,
+        text=True,
     )
     assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
 

@@ -29,7 +29,7 @@ def test_speedups_are_geometric_means_of_the_cases_that_passed(store):
     timed = {"latency_us": 10.0, "baseline": "torch"}
     rows = [result("A", speedup=2.0, **timed), result("B", speedup=8.0, **timed)]
     add_run(store, [*rows, result("C", speedup=100.0, status="failed", **timed)])
-    [speedup] = records(store, "report")["speedups"]
+    [speedup] = records(store, "report", status=1)["speedups"]
     assert (speedup["cases"], speedup["geomean"]) == (2, pytest.approx(4))
 
 

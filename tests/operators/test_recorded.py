@@ -8,11 +8,11 @@ from farm.devices.cpu import Cpu
 from farm.execution.context import Context
 from farm.formats.atb import tensor_dump
 from farm.formats.atb.case import AtbCase
-from farm.formats.loading import load
 from farm.formats.running import run_case
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.socs import Soc
+from tests.support.recorded import at, atb_cases, not_passed
 
 NAMES = (
     "Activation",
@@ -38,7 +38,9 @@ NAMES = (
 
 @pytest.mark.parametrize("name", NAMES)
 def test_recorded_outputs(real_data, name):
-    for case in load([real_data / "atb" / "vectors" / f"{name}.csv"]).cases:
+    cases = atb_cases(real_data, "vectors", f"{name}.csv")
+    assert cases
+    for case in cases:
         outcome = run_case(case, Context(Cpu()))
         if "multiple of 32" in (outcome.reason or ""):
             # The library has come to refuse these rows, but what they recorded is still right.
@@ -49,16 +51,28 @@ def test_recorded_outputs(real_data, name):
             assert outcome.status == "passed", f"{case.where}: {outcome.reason}"
 
 
-@pytest.mark.parametrize("soc", [Soc.ASCEND_910B, Soc.ASCEND_950])
-def test_the_api_tests_end_where_the_library_ends_them(real_data, soc):
+@pytest.mark.parametrize(
+    ("soc", "exceptions"),
+    [
+        (Soc.ASCEND_910B, {}),
+        (
+            Soc.ASCEND_950,
+            # The rules refuse these activations on a 950, and the rows expect them to run.
+            at("activation.csv", [15, 16, 17, 20], "failed", "C:ERROR_INVALID_PARAM")
+            # The rules refuse it sooner than the row expects.
+            | at("elewise.csv", [338], "failed", "I:ERROR_INVALID_TENSOR_DIM_NUM")
+            # The rules accept what the row expects to be refused.
+            | at("linear.csv", [514], "failed", "I:NO_ERROR"),
+        ),
+    ],
+)
+def test_the_api_tests_end_where_the_library_ends_them(real_data, soc, exceptions):
     ops = {f"{name}Operation" for name in NAMES}
     cases = [
         case
-        for case in load([real_data / "atb" / "cases" / "apitest"]).cases
+        for case in atb_cases(real_data, "cases", "apitest")
         if isinstance(case, AtbCase) and case.op in ops and case.applies_to(soc)
         if case.expected.stage or (case.kind is Kind.FUNC and case.elements <= 4096)
     ]
-    context = Context(Cpu(), soc=soc)
-    wrong = [case.where for case in cases if run_case(case, context).status != "passed"]
     assert len(cases) > 400
-    assert len(wrong) <= 0.02 * len(cases), wrong
+    assert not_passed(cases, soc) == exceptions

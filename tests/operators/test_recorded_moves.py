@@ -13,7 +13,7 @@ from farm.operators.base import OPERATORS
 from farm.operators.status import Stage
 from farm.socs import Soc
 from tests.operators.test_recorded import NAMES as ARITHMETIC
-from tests.support.moving import atb_cases
+from tests.support.recorded import at, atb_cases, not_passed
 
 OPS = set(OPERATORS.names()) - {f"{name}Operation" for name in ARITHMETIC}
 
@@ -40,15 +40,26 @@ def is_quick(case):
     return case.ranks == 1 and case.kind is Kind.FUNC and case.elements <= 1 << 16
 
 
-@pytest.mark.parametrize("soc", [Soc.ASCEND_910B, Soc.ASCEND_950])
-def test_the_api_tests_end_where_the_library_ends_them(real_data, soc):
+@pytest.mark.parametrize(
+    ("soc", "exceptions"),
+    [
+        # The farm has no LinearParallel over experts, or quantised per token.
+        (Soc.ASCEND_910B, at("linear_parallel.csv", range(93, 105), "unsupported", None)),
+        (
+            Soc.ASCEND_950,
+            # The rules refuse `prod` on a 950, before the dtype that the row is about.
+            at("all_reduce.csv", [57], "failed", "C:ERROR_INVALID_PARAM")
+            # The rules accept parameters that the rows expect to be refused.
+            | at("reshape_and_cache.csv", [53, 54, 55, 56], "failed", "C:NO_ERROR"),
+        ),
+    ],
+)
+def test_the_api_tests_end_where_the_library_ends_them(real_data, soc, exceptions):
     cases = [
         case
         for case in atb_cases(real_data, "cases", "apitest")
         if isinstance(case, AtbCase) and case.op in OPS and case.applies_to(soc)
         if not case.expected.reaches(Stage.EXECUTE) or is_quick(case)
     ]
-    context = Context(Cpu(), soc=soc)
-    wrong = [case.where for case in cases if run_case(case, context).status == "failed"]
     assert len(cases) > 400
-    assert len(wrong) <= 0.02 * len(cases), wrong
+    assert not_passed(cases, soc) == exceptions

@@ -1,14 +1,9 @@
-import shutil
-
-import pytest
-
 import farm
+from tests.support.programs import needs
 from tests.support.rows import add_row, row, run_row
 
-needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is absent")
 
-
-@needs_compiler
+@needs("g++")
 def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed(monkeypatch):
     # Trying out each vector extension and precompiling headers would take most of this test's time.
     monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
@@ -20,7 +15,7 @@ def test_a_compiled_kernel_is_checked_and_compiling_is_not_timed(monkeypatch):
     assert max(outcome.timing.samples_us) < outcome.duration_s * 1e6 / 10
 
 
-@needs_compiler
+@needs("g++")
 def test_what_is_no_single_graph_does_not_run_eagerly():
     @farm.reference("BranchingOperation")
     def branching(inputs, params):

@@ -2,7 +2,6 @@
 
 import torch
 
-from farm.formats.loading import load
 from farm.operators import rules
 from farm.operators.base import OPERATORS
 from farm.socs import Soc
@@ -29,7 +28,3 @@ def updated(name, params, *inputs, soc="Ascend910B"):
     results = op.compute(*inputs)
     assert all(map(torch.equal, before, inputs)), "the maths changed an input"
     return exact(*results)
-
-
-def atb_cases(real_data, *parts):
-    return load([real_data.joinpath("atb", *parts)]).cases

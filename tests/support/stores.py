@@ -103,7 +103,14 @@ def damage(store, run, where="end"):
 
 
 def records(store, *command, status=None):
-    """What a command prints as JSON. `status` is the exit status that it must have."""
+    """What a command prints as JSON. `status` is the exit status that it must have.
+
+    By default that is 0, or 1 if the command is `regressions` and lists an open one.
+    """
     done = invoke(*command, "--results", store.root, "--format", "json")
-    assert done.exit_code in ((0, 1) if status is None else (status,)), done.output
-    return json.loads(done.stdout or "null")
+    printed = json.loads(done.stdout or "null")
+    if status is None:
+        changes = printed if command[0] == "regressions" else None
+        status = int(any(change["state"] == "open" for change in changes or ()))
+    assert done.exit_code == status, done.output
+    return printed
