@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from farm.devices.base import Device
+from farm.errors import FarmError
 from farm.execution.context import Context
 from farm.execution.user_code import UserFile
 from farm.precision import methods
