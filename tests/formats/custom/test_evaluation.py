@@ -17,8 +17,14 @@ def outcomes(tmp_path_factory):
 
 def test_a_right_kernel_is_timed_and_held_to_the_speed_gate(outcomes):
     honest = outcomes["honest"]
-    assert (honest.status, honest.details["match_rate"]) == ("failed", 1)
-    assert re.fullmatch(r"the speedup is [\d.]+x, and must be over 1000x", honest.reason)
+    missed = r"the speedup is [\d.]+x, and must be over 1000x"
+    assert honest.details["match_rate"] == 1
+    if honest.timing.disturbed:  # Other tests may have taken its core.
+        assert honest.status == "passed"
+        assert re.fullmatch(f"{missed}, but .* disturbed the timing", honest.details["notes"][-1])
+    else:
+        assert honest.status == "failed"
+        assert re.fullmatch(missed, honest.reason)
     assert honest.timing.speedup == honest.timing.baseline_latency_us / honest.timing.latency_us
 
 
