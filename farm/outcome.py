@@ -36,6 +36,9 @@ BLAMED = frozenset({Status.FAILED, Status.OOM, Status.TIMEOUT, Status.CRASHED})
 TESTED = BLAMED | {Status.PASSED}
 """The denominator of a pass rate."""
 
+COUNTED_APART = ("rules", "itself")
+"""Such verdicts (`judged_by`) say nothing of a kernel's values, so pass rates omit them."""
+
 OVER_MAX_ELEMENTS = "(--max-elements)"
 """Ends the reason of a row that the job itself asked to skip for its size."""
 
@@ -99,12 +102,15 @@ class Outcome:
     status: Status
     reason: str | None = None
     judged_by: str | None = None
-    """`rules` when our checks gave the verdict and no operator ran; else `provider`."""
+    """`rules` when our checks gave the verdict and no operator ran. `itself` when a row passed
+    against a golden that the same call gave. Otherwise `provider`."""
     actual_error: str | None = None
     accuracy: Accuracy | None = None
     """None when nothing was compared."""
     reference: str | None = None
     """Where the expected values came from, with that source's version."""
+    deterministic: bool | None = None
+    """Whether executions on the same inputs gave the same bits. None if there was only one."""
     timing: Timing | None = None
     cycles: int | None = None
     measures: dict[str, float] = field(default_factory=dict)

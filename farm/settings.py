@@ -71,6 +71,8 @@ class Settings(Section):
     """Seconds for one case."""
     repeats: Annotated[PositiveInt, Effect(replay_flag="--repeats")] = 1
     """Executions of each func case. Every one must pass."""
+    deterministic: Annotated[bool, Effect(replay_flag="--deterministic")] = False
+    """Execute each case at least three times, and fail it unless the bits are the same."""
     compare: Annotated[str | None, Effect(replay_flag="--compare")] = None
     """None means each format's own default."""
     tolerance: Annotated[dict[str, float | str], Effect(replay_flag="--tolerance")] = {}

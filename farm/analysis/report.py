@@ -14,7 +14,7 @@ from farm.analysis.latest import WAS_TESTED
 from farm.analysis.patterns import Pattern, find_patterns
 from farm.enums import StrEnum
 from farm.measures import MEASURES, Measure
-from farm.outcome import NOT_RUN, TESTED, Status
+from farm.outcome import COUNTED_APART, NOT_RUN, TESTED, Status
 from farm.store.details import Details
 from farm.store.layout import Store
 from farm.store.reading import DamagedRun, read_columns, read_regressions
@@ -57,6 +57,8 @@ class PassRate:
     rules_passed: int
     rules_tested: int
     """Judged by our rules. They check the row and not the operator, so the rate omits them."""
+    self_checked: int
+    """They passed against a golden from the very call under test. The rate omits them too."""
     skipped: int
     unsupported: int
     invalid: int
@@ -178,6 +180,10 @@ class Report:
         return len(self._results.filter(WAS_TESTED & (pc.field("judged_by") == "rules")))
 
     @property
+    def self_checked(self) -> int:
+        return len(self._results.filter(WAS_TESTED & (pc.field("judged_by") == "itself")))
+
+    @property
     def pass_rates(self) -> dict[str, list[PassRate]]:
         return {by: pass_rates(self._tallies, by) for by in ("op", "dtype", "soc")}
 
@@ -279,7 +285,8 @@ def pass_rates(tallies: Iterable[StatusCount], by: str) -> list[PassRate]:
     groups: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for each in tallies:
         counts = groups[getattr(each, by) or "", each.soc or "", each.target_soc or ""]
-        judge = "rules_" if each.judged_by == "rules" and each.status in TESTED else ""
+        is_apart = each.judged_by in COUNTED_APART and each.status in TESTED
+        judge = f"{each.judged_by}_" if is_apart else ""
         counts[judge + each.status] += each.count
         counts[judge + "tested"] += each.count * (each.status in TESTED)
     return [
@@ -290,6 +297,7 @@ def pass_rates(tallies: Iterable[StatusCount], by: str) -> list[PassRate]:
             pass_rate=counts["passed"] / counts["tested"] if counts["tested"] else None,
             rules_passed=counts["rules_passed"],
             rules_tested=counts["rules_tested"],
+            self_checked=counts["itself_tested"],
             skipped=counts["skipped"],
             unsupported=counts["unsupported"],
             invalid=counts["invalid"],

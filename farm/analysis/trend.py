@@ -17,7 +17,7 @@ from farm.analysis.lines import Lines
 from farm.analysis.naming import case_ids, is_op
 from farm.analysis.restarts import Restarts, basis_difference
 from farm.measures import LATENCY, MEASURES, Measure
-from farm.outcome import TESTED, Status
+from farm.outcome import COUNTED_APART, TESTED, Status
 from farm.registry import unknown
 
 
@@ -261,7 +261,7 @@ def _sums(history: History, group_of: Ints, groups: int) -> dict[str, np.ndarray
         return errors
 
     status = history.status
-    judged = history.columns.mapped("judged_by", {"rules": 1})[status.rows] == 0
+    judged = history.columns.mapped("judged_by", dict.fromkeys(COUNTED_APART, 1))[status.rows] == 0
     passed, tested = (
         np.bincount(slots(status)[judged & np.isin(status.values, ranks(of))], minlength=size)
         for of in ([Status.PASSED], TESTED)

@@ -42,6 +42,7 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--timeout", type=float, metavar="S", help="For one case.  [default: 600]")
 @click.option("--retries", type=int, metavar="N", help="Rerun a failure in a fresh executor.")
 @click.option("--repeats", type=int, metavar="N", help="Execute and check each func case N times.")
+@click.option("--deterministic", is_flag=True, help="Fail a case whose repeats differ in any bit.")
 @click.option(
     "--isolate",
     type=click.Choice(["shard", "case", "all"]),

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from farm.devices.base import CannotOpen, Card, Device, DidNotStart, Fault
@@ -15,6 +16,7 @@ from farm.errors import FarmError, describe
 if TYPE_CHECKING:
     from torch import Tensor
 
+_WAIT_JITTER_US = 50
 _LOOK_SHARE = 0.05
 """The most of an executor's time that goes to asking the driver's tool, which can take seconds."""
 
@@ -76,13 +78,24 @@ class Accelerator(Device):
         self.runtime.synchronize(self.index)
 
     def time_us(self, work: Callable[[], object], times: int) -> float:
-        start, end = (self.runtime.Event(enable_timing=True) for _ in range(2))
+        """An event waits only for its own stream, so the wait for the other streams is added."""
+        start, end, idle, again = (self.runtime.Event(enable_timing=True) for _ in range(4))
         start.record()
         for _ in range(times):
             work()
         end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1000
+        for event in (idle, again):
+            self.synchronize()
+            event.record()
+        self.synchronize()
+        for event in (end, idle, again):
+            event.synchronize()
+        # The second wait finds the device idle, so it shows what a wait itself costs.
+        own, wait, overhead = (
+            float(first.elapsed_time(second)) * 1000
+            for first, second in pairwise((start, end, idle, again))
+        )
+        return own + (wait - overhead if wait > 2 * overhead + _WAIT_JITTER_US else 0)
 
     def flush_cache(self) -> None:
         self._ballast.zero_()
@@ -94,8 +107,11 @@ class Accelerator(Device):
         cache = getattr(self.runtime.get_device_properties(self.index), "L2_cache_size", 0)
         return torch.empty(2 * (cache or 192 << 20), dtype=torch.int8, device=self.name)
 
-    def free_memory(self) -> int:
+    def release_cached_memory(self) -> None:
         self.runtime.empty_cache()
+
+    def free_memory(self) -> int:
+        self.release_cached_memory()
         return int(self.runtime.mem_get_info(self.index)[0])
 
     def peak_memory(self, work: Callable[[], object]) -> int:

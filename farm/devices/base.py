@@ -94,6 +94,13 @@ class Device(ABC):
         """Copies a host tensor to the device. Only an NPU has a choice of formats."""
         return tensor.to(self.name, copy=True)
 
+    def owned_bytes(self, tensor: Tensor, memory_format: MemoryFormat | None) -> int | None:
+        """Returns how many bytes a kernel may write from the start of this tensor on the device.
+
+        None means that the tensor needs an allocation of its own, so it can have no guard bytes.
+        """
+        return tensor.nbytes
+
     def format_of(self, tensor: Tensor) -> MemoryFormat | None:
         """How the device stores the tensor, where it has a choice."""
         return None
@@ -115,6 +122,10 @@ class Device(ABC):
     @abstractmethod
     def flush_cache(self) -> None:
         """Pushes a case's tensors out of the device's cache."""
+
+    def release_cached_memory(self) -> None:
+        """Makes the allocator give up the freed blocks that it keeps."""
+        return
 
     @abstractmethod
     def free_memory(self) -> int: ...

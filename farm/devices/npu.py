@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _NOT_INSTALLED = "torch_npu is not installed"
 _BASE_FORMATS = (MemoryFormat.ND, MemoryFormat.NCHW, MemoryFormat.NHWC, MemoryFormat.NCDHW)
 """These differ only in their tag. The other formats are internal, and reorder the elements."""
+_PADDING, _BLOCK = 32, 512
 _QUEUE_DEFAULTS = {"TASK_QUEUE_ENABLE": "1", "ASCEND_LAUNCH_BLOCKING": "0"}
 _FALLBACK = re.compile(
     r"operator '?(?P<op>[^\s',]+)[^\n]*(fall ?back to (run on the )?CPU|CPU fallback is disabled)"
@@ -123,6 +124,19 @@ class Npu(Accelerator):
             wanted = _described(tensor, memory_format)
             raise Unsupported(f"torch_npu does not store {wanted} on an {self.chip}")
         return placed
+
+    def owned_bytes(self, tensor: Tensor, memory_format: MemoryFormat | None) -> int | None:
+        """Kernels may use the allocator's padding (NPUCachingAllocator.cpp, `round_size`).
+
+        A tensor with guards is a view of a vector, so its format can only be ND.
+        """
+        is_nd = (
+            tensor.dim() not in (4, 5)
+            if memory_format is None
+            else memory_format is MemoryFormat.ND
+        )
+        blocks = -(-(tensor.nbytes + _PADDING) // _BLOCK)
+        return blocks * _BLOCK if is_nd and tensor.numel() else None
 
     def fetch(self, tensor: Tensor) -> Tensor:
         """On a 950, releases before August 2026 copy an NZ tensor's bytes without reordering."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from farm.cases.model import Case
 from farm.devices.base import Device, Fault
 from farm.errors import BadCell, RuntimeFault, TooLarge, Unsupported, describe
+from farm.execution.process_state import with_users_changes
 from farm.operators.checks import Refusal
 from farm.outcome import Outcome, Status
 from farm.process.forks import ending_forked_children
@@ -21,7 +22,7 @@ def under_test(device: Device) -> Iterator[None]:
     """Blames what goes wrong in the block, or in the work that it queued, on the operator."""
     try:
         with device.no_fallback():
-            with ending_forked_children():
+            with with_users_changes(), ending_forked_children():
                 yield
             device.synchronize()
     except (Refusal, Unsupported, TooLarge, RuntimeFault, KernelError):

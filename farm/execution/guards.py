@@ -4,16 +4,23 @@ The trial of a case row and the evaluation of a custom operator both use them.
 """
 
 import ctypes
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from farm.devices.base import Device
+from farm.execution import timing
 from farm.execution.blame import KernelError
+from farm.precision.pairs import is_dense
+from farm.providers.buffers import POISON, Buffers
 from farm.tensors.dtypes import same_bits
 
+_LIBC = ctypes.CDLL(None)
 _M_PERTURB = -6
 _FILL_WITH_ONES = 0x100
 """glibc fills what it hands out with the complement of the low byte. In a float, that is NaN."""
@@ -38,18 +45,54 @@ def changed_input(device: Device, inputs: Iterable[tuple[int, Tensor, Tensor]]) 
     return None
 
 
+def shared_memory(
+    buffers: Buffers, results: Sequence[Tensor], views: Collection[int] | None
+) -> str | None:
+    """Names a result that lies in an input's memory. `views` are those that may; None is all."""
+    for index, result in enumerate(results if views is not None else ()):
+        is_new = index not in (views or ()) and is_dense(result)
+        if is_new and (name := buffers.input_under(result)):
+            return f"output {index} shares the memory of {name}, and must be a new tensor"
+    return None
+
+
 @contextmanager
 def poisoned_memory(device: Device, output_bytes: Sequence[int]) -> Iterator[None]:
     """New buffers hold NaN in the block, and not a right answer that an earlier call left."""
-    device.free_memory()  # A card's allocator gives up what it has cached.
+    device.release_cached_memory()
+    # These blocks are freed last, so an allocator that keeps blocks hands them out first.
     blocks = [
-        torch.full((size,), -1, dtype=torch.int8, device=device.name)
+        torch.full((size,), POISON, dtype=torch.uint8, device=device.name)
         for size in 2 * list(output_bytes)
     ]
     del blocks
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_PERTURB, _FILL_WITH_ONES)
+    _LIBC.mallopt(_M_PERTURB, _FILL_WITH_ONES if device.kind == "cpu" else 0)
     try:
         yield
     finally:
-        libc.mallopt(_M_PERTURB, 0)
+        _LIBC.mallopt(_M_PERTURB, 0)
+
+
+def wipe(results: Sequence[Tensor]) -> None:
+    """Poisons results that have been checked, so that a kernel cannot return them again."""
+    for result in results:
+        is_float = result.is_floating_point() or result.is_complex()
+        with suppress(RuntimeError):  # Torch cannot fill every kind of tensor.
+            result.detach().fill_(math.nan if is_float else 127)
+
+
+def instruments(device: Device, *others: Any) -> dict[str, object]:
+    """Returns the functions that timing rests on, and those of the `others`, by name."""
+    return {
+        f"{owner.__name__}.{name}": member
+        for owner in (time, timing, *type(device).__mro__, *others)
+        for name, member in vars(owner).items()
+        if callable(member)
+    }
+
+
+def replaced_instrument(before: Mapping[str, object], after: Mapping[str, object]) -> str | None:
+    for name, now in after.items():
+        if now is not before.get(name, now):
+            return f"the operator's code replaced {name}"
+    return None

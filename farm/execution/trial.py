@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from farm.cases.model import Kind
@@ -11,14 +12,29 @@ from farm.errors import FarmError, Unsupported
 from farm.execution import guards, timing
 from farm.execution.blame import KernelError, under_test
 from farm.execution.dumps import with_dumps
+from farm.execution.evidence import Evidence, Round
+from farm.execution.process_state import with_users_changes
+from farm.execution.variation import Variation
 from farm.execution.workload import Call, Workload
 from farm.operators.checks import Refusal
 from farm.outcome import Outcome, Status
 from farm.precision import methods
-from farm.precision.judging import judge
+from farm.precision.judging import failed
+from farm.precision.pairs import is_dense
 from farm.precision.rule import Rule
+from farm.tensors.dtypes import same_bits
 
 _COLLECTIVE_SAMPLES = 40
+_DETERMINISM_REPEATS = 3
+_JUST_OVER = 1.001
+"""The error ratio of a kernel whose only fault is that its results vary."""
+
+
+class _Execution(NamedTuple):
+    results: Sequence[Tensor]
+    """As the kernel returned them."""
+    outputs: list[Tensor]
+    """The same on the host. On a CPU they share their memory with the results."""
 
 
 class Trial:
@@ -28,81 +44,156 @@ class Trial:
         self._settings = workload.context.settings
         self._device = workload.context.device
         self._call = workload.call(self._settings.provider)
-        self._goldens = None if self._settings.golden_mode == "Disable" else workload.goldens()
+        goldens = None if self._settings.golden_mode == "Disable" else workload.goldens()
+        self._evidence = goldens and Evidence(workload, goldens)
+        self._own = self._evidence.own if self._evidence else None
+        # Ranks keep in step: one that has failed must still answer the calls of its peers.
+        self._in_step = self._case.ranks > 1
+        least = _DETERMINISM_REPEATS if self._settings.deterministic else 1
+        self._repeats = max(self._settings.repeats, least)
+        self._last = _Execution((), [])
+        self._first_outputs: list[Tensor] | None = None
+        self._builds_on_last = False
+        self._deterministic: bool | None = None
+        self._third_parties: dict[Variation, list[Tensor] | str] = {}
 
     def run(self) -> Outcome:
         outcome, notes = self._checked_and_timed(), self._workload.notes
+        if self._settings.deterministic and self._deterministic is False:
+            reason = "the outputs differ between executions on the same inputs (--deterministic)"
+            outcome = replace(failed(outcome, reason, _JUST_OVER), timing=None)
+        is_circular = self._own and self._own.goldens.from_kernel and outcome.accuracy
         return replace(
             outcome,
-            judged_by="provider",
-            reference=self._goldens.source if self._goldens else None,
+            judged_by="itself" if is_circular and outcome.status is Status.PASSED else "provider",
+            reference=self._own.goldens.source if self._own else None,
+            deterministic=self._deterministic,
             details=outcome.details | ({"notes": notes} if notes else {}),
         )
 
+    def _goes_on(self, outcome: Outcome) -> bool:
+        return outcome.status is not Status.FAILED or self._in_step
+
     def _checked_and_timed(self) -> Outcome:
-        # Ranks keep in step: one that has failed must still answer the calls of its peers.
-        in_step = self._case.ranks > 1
-        outcome = self._checked()
-        for _ in range(self._settings.repeats - 1):
-            if outcome.status is not Status.FAILED or in_step:
-                outcome = max(outcome, self._checked(), key=_badness)
-        if self._case.kind is Kind.PERF and (outcome.status is not Status.FAILED or in_step):
-            timed, after = self._timed(outcome), self._checked(as_timed=True)
-            if outcome.status is Status.FAILED:
-                return outcome
-            if after.status is Status.FAILED:
-                return replace(after, reason=f"after timing: {after.reason}")
-            return timed
+        outcome = self._first_check()
+        for _ in range(self._repeats - 1):
+            if self._goes_on(outcome):
+                outcome = max(outcome, self._checked(self._own), key=_badness)
+        if self._evidence and self._goes_on(outcome):
+            if self._in_step:
+                telling = self._evidence.common_round()
+            else:
+                telling = self._evidence.telling_round(self._last.outputs)
+            if telling:
+                when = "on other inputs, since the row's own test too little"
+                outcome = _and_then(outcome, when, self._checked(telling))
+        if self._case.kind is Kind.PERF and self._goes_on(outcome):
+            return self._timed_and_checked(outcome)
         return outcome
 
-    def _checked(self, *, as_timed: bool = False) -> Outcome:
-        outputs = self._execute(self._call, as_timed=as_timed)
-        outcome, dump = self._judged(self._call, outputs), self._settings.dump
+    def _first_check(self) -> Outcome:
+        """Outputs start as poison. Where a library promises zeros, only zeros can fail a kernel."""
+        buffers = self._call.buffers
+        if not (buffers and buffers.zeros_are_promised):
+            return self._checked(self._own)
+        if not self._in_step and self._own:
+            outcome = self._checked(self._own)
+            if outcome.status is Status.PASSED:
+                return outcome
+        was_poisoned, self._first_outputs, buffers.blank = self._last.outputs, None, 0
+        outcome = self._checked(self._own)
+        if was_poisoned and outcome.status is Status.PASSED:
+            self._workload.notes.append("the kernel relies on outputs that start as zeros")
+        return outcome
+
+    def _checked(self, given: Round | None, *, as_timed: bool = False) -> Outcome:
+        """Executes the kernel under test once, and judges that."""
+        self._forget_results()
+        if not (given and self._evidence):
+            self._last = self._execute(self._call, None, as_timed=as_timed)
+            return self._judged_and_dumped(None)
+        with self._evidence.using(given.variation):
+            self._last = self._execute(self._call, given, as_timed=as_timed)
+            if self._case.kind is Kind.PERF and given is self._own and not as_timed:
+                buffers = self._call.buffers
+                self._builds_on_last = not buffers or buffers.inputs_changed() or not buffers.blank
+            return self._judged_and_dumped(given)
+
+    def _forget_results(self) -> None:
+        guards.wipe(self._last.results)
+        self._last = _Execution((), [])
+
+    def _judged_and_dumped(self, given: Round | None) -> Outcome:
+        outputs, dump = self._last.outputs, self._settings.dump
+        outcome = self._judged(self._call, self._last, given)
+        if given is self._own and (self._repeats > 1 or self._case.kind is Kind.PERF):
+            self._compare_with_first(outputs)
         if dump.roles or dump.on_fail:
-            inputs, goldens = self._workload.inputs, self._goldens.tensors if self._goldens else ()
+            inputs, goldens = self._workload.inputs, given.goldens.tensors if given else ()
             return with_dumps(outcome, dump, inputs=inputs, outputs=outputs, expected=goldens)
         return outcome
 
-    def _execute(self, call: Call, *, as_timed: bool = False) -> list[Tensor]:
-        """Executes once on fresh inputs, and returns the outputs on the host."""
+    def _compare_with_first(self, outputs: Sequence[Tensor]) -> None:
+        if not all(map(is_dense, outputs)) or not self._own:
+            return
+        if (first := self._first_outputs) is None:
+            self._first_outputs = [output.clone() for output in outputs]
+        elif self._deterministic is not False:
+            self._deterministic = len(first) == len(outputs) and all(map(same_bits, first, outputs))
+
+    def _stage(self, call: Call, given: Round | None) -> list[int]:
+        """Puts the inputs and blank outputs on the device. Returns the outputs' sizes in bytes."""
         _ = self._workload.inputs  # An error in making them is not the kernel's.
+        layout = self._workload.output_layout(given.goldens) if given else None
         with under_test(self._device):
+            if call.buffers:
+                call.buffers.blank_outputs(layout)
             call.stage()
-            results = call.launch() if as_timed else call.execute()
-            self._device.synchronize()
-            return guards.fetch_outputs(self._device, results)
+        return [each.nbytes for each in layout or ()]
 
-    def _judged(self, call: Call, outputs: Sequence[Tensor]) -> Outcome:
-        if self._goldens is None:
+    def _execute(self, call: Call, given: Round | None, *, as_timed: bool = False) -> _Execution:
+        sizes = self._stage(call, given)
+        with under_test(self._device):
+            with guards.poisoned_memory(self._device, sizes):
+                results = call.launch() if as_timed else call.execute()
+                self._device.synchronize()
+            return _Execution(results, guards.fetch_outputs(self._device, results))
+
+    def _judged(self, call: Call, execution: _Execution, given: Round | None) -> Outcome:
+        if not (given and self._evidence):
             return Outcome(Status.SKIPPED, "executed, but not compared")
-        outputs = self._workload.reshaped(outputs, self._goldens)
-        goldens, rules, dtypes = self._workload.criteria(outputs, self._goldens)
-        third_party = self._third_party_for(rules)
-        outcome = judge(outputs, goldens, rules, dtypes=dtypes, third_party=third_party)
-        return _failed(outcome, write) if (write := call.stray_write()) else outcome
+        breach = _stray_write(call)
+        if call.buffers and not breach:
+            breach = guards.shared_memory(call.buffers, execution.results, given.goldens.views)
+        outputs = self._workload.reshaped(execution.outputs, given.goldens)
+        criteria = self._workload.criteria(outputs, given.goldens)
+        third_party = self._third_party_for(criteria.rules, given)
+        outcome = self._evidence.verdict(given, outputs, criteria, third_party)
+        return failed(outcome, breach) if breach else outcome
 
-    def _third_party_for(self, rules: Sequence[Rule]) -> Sequence[Tensor] | None:
-        assert self._goldens
-        if self._settings.third_party is None:
-            return self._goldens.third_party
-        if isinstance(outputs := self._third_party, str):
+    def _third_party_for(self, rules: Sequence[Rule], given: Round) -> Sequence[Tensor] | None:
+        if (name := self._settings.third_party) is None:
+            return given.goldens.third_party
+        if given.variation not in self._third_parties:
+            ran = self._run_other("third party", name, given)
+            self._third_parties[given.variation] = (
+                ran[1].outputs if ran else self._workload.notes[-1]
+            )
+        if isinstance(outputs := self._third_parties[given.variation], str):
             if any(methods.named(rule.method).needs_third_party for rule in rules):
                 raise Unsupported(outputs)
-            return self._goldens.third_party
-        return self._workload.reshaped(outputs, self._goldens)
+            return given.goldens.third_party
+        return self._workload.reshaped(outputs, given.goldens)
 
-    @cached_property
-    def _third_party(self) -> list[Tensor] | str:
-        """The third party's outputs, or the reason why there are none."""
-        assert self._settings.third_party
-        ran = self._run_other("third party", self._settings.third_party)
-        return ran[1] if ran else self._workload.notes[-1]
-
-    def _run_other(self, role: str, provider: str) -> tuple[Call, list[Tensor]] | None:
+    def _run_other(
+        self, role: str, provider: str, given: Round | None
+    ) -> tuple[Call, _Execution] | None:
         """Executes a provider that is not under test. Its faults fail no row."""
         try:
             call = self._workload.call(provider)
-            return call, self._execute(call)
+            if call.buffers and call.buffers.zeros_are_promised:
+                call.buffers.blank = 0
+            return call, self._execute(call, given)
         except Refusal as refusal:
             cause = f"it refused the row with {refusal.code.label}"
         except (Unsupported, KernelError) as error:
@@ -114,47 +205,83 @@ class Trial:
 
     def _baseline(self) -> tuple[str, timing.Work] | None:
         name = self._settings.baseline
-        if not (name and (ran := self._run_other("baseline", name))):
+        if not (name and (ran := self._run_other("baseline", name, self._own))):
             return None
-        verdict = self._judged(*ran)
+        verdict = self._judged(*ran, self._own)
         if verdict.status is Status.FAILED:
             self._workload.notes.append(f"the baseline {name} is wrong: {verdict.reason}")
             if self._case.ranks == 1:
                 return None
         return name, ran[0].launch
 
+    def _timed_and_checked(self, outcome: Outcome) -> Outcome:
+        """Checks the last timed launch, then one on fresh inputs, then one on other values."""
+        checks = [("while timed", self._timed(outcome))]
+        if self._goes_on(checks[-1][1]):
+            checks.append(("after timing", self._checked(self._own, as_timed=True)))
+        if self._evidence and self._goes_on(checks[-1][1]):
+            found = self._evidence.common_round() if self._in_step else self._evidence.other_round()
+            if found:
+                when = "after timing, on new values in the same tensors"
+                checks.append((when, self._checked(found, as_timed=True)))
+        for when, check in checks:
+            outcome = _and_then(outcome, when, check)
+        return outcome if outcome.status is Status.FAILED else checks[0][1]
+
     def _timed(self, outcome: Outcome) -> Outcome:
-        if hand_over := self._workload.context.hand_over_timing:
-            hand_over(self._call.launch)
+        """Returns the outcome with its timing, or the failure of the last launch."""
+        call, device, hand_over = self._call, self._device, self._workload.context.hand_over_timing
+        baseline = None if hand_over else self._baseline()
+        self._forget_results()
+        self._stage(call, self._own)
+        if hand_over:
+            with with_users_changes():
+                hand_over(call.launch)
             return outcome
-        baseline = self._baseline()
-        with under_test(self._device):
+        results: Sequence[Tensor] = ()
+
+        def launch() -> None:
+            nonlocal results
+            results = ()  # The kernel then allocates as it would if nobody kept its results.
+            results = call.launch()
+
+        instruments, random_state = guards.instruments(device), torch.get_rng_state()
+        with under_test(device):
+            samples = _COLLECTIVE_SAMPLES if self._in_step else None
             measured = timing.measure(
-                self._device,
-                self._settings.timing,
-                self._call.launch,
-                baseline,
-                fixed_samples=_COLLECTIVE_SAMPLES if self._case.ranks > 1 else None,
+                device, self._settings.timing, launch, baseline, fixed_samples=samples
             )
-            parts = self._call.host_times_us()
-        peak = (measured.peak_memory_bytes or 0) + self._call.workspace_bytes()
-        measured = replace(measured, peak_memory_bytes=peak)
+            if replaced := guards.replaced_instrument(instruments, guards.instruments(device)):
+                return failed(outcome, replaced)
+            self._last = _Execution(results, guards.fetch_outputs(device, results))
+        # A launch has no fixed answer if it draws random numbers, or builds on the one before.
+        check = outcome
+        if not self._builds_on_last and torch.equal(random_state, torch.get_rng_state()):
+            check = self._judged_and_dumped(self._own)
+        elif self._own and (breach := _stray_write(call)):
+            check = failed(outcome, breach)
+        with under_test(device):
+            parts = call.host_times_us()
+        if check.status is Status.FAILED:
+            return check
+        peak = (measured.peak_memory_bytes or 0) + call.workspace_bytes()
+        total = sum(parts.values()) or None
         return replace(
             outcome,
-            timing=replace(measured, host_total_us=sum(parts.values()) or None),
+            timing=replace(measured, peak_memory_bytes=peak, host_total_us=total),
             details=outcome.details | ({"host_times_us": parts} if parts else {}),
         )
 
 
-def _failed(outcome: Outcome, reason: str) -> Outcome:
-    """Makes the outcome a failure, however close the outputs came."""
-    accuracy = outcome.accuracy
-    return replace(
-        outcome,
-        status=Status.FAILED,
-        reason="; ".join(filter(None, [reason, outcome.reason])),
-        accuracy=accuracy and replace(accuracy, error_ratio=max(2, accuracy.error_ratio)),
-    )
+def _stray_write(call: Call) -> str | None:
+    return (call.buffers and call.buffers.overrun()) or call.stray_write()
+
+
+def _and_then(outcome: Outcome, when: str, check: Outcome) -> Outcome:
+    """A further check can fail a row. If it passes, the row keeps the figures of its own inputs."""
+    if outcome.status is Status.FAILED or check.status is not Status.FAILED:
+        return outcome
+    return replace(check, reason=f"{when}: {check.reason}")
 
 
 def _badness(outcome: Outcome) -> tuple[bool, float]:

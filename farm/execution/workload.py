@@ -1,7 +1,7 @@
 """What the trial needs to know of a case, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from farm.cases.model import Case
 from farm.execution.context import Context
+from farm.execution.variation import OWN, Variation
 from farm.precision.rule import Rule
+from farm.providers.buffers import Buffers, OutputLayout
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Goldens:
     """Names the input generator and the reference, with their versions."""
     third_party: Sequence[Tensor] | None = None
     """A second opinion that came with the reference."""
+    views: Collection[int] | None = None
+    """The outputs that may share an input's memory. None means that it is not known."""
+    from_kernel: bool = False
+    """The very call that is under test gave them, so the row checks only itself."""
 
 
 class Criteria(NamedTuple):
@@ -34,9 +40,15 @@ class Criteria(NamedTuple):
 class Call(ABC):
     """One provider's kernel, bound to one case."""
 
+    buffers: Buffers | None = None
+    """`stage` should place the inputs with this, and the KernelRequest should name it.
+
+    The trial then checks the guard bytes and aliases, and a plugin can ask for `outputs`.
+    """
+
     @abstractmethod
     def stage(self) -> None:
-        """Puts fresh copies of the inputs on the device. This work is never timed."""
+        """Puts copies of the workload's present inputs on the device. This work is never timed."""
 
     @abstractmethod
     def execute(self) -> Sequence[Tensor]:
@@ -60,6 +72,9 @@ class Call(ABC):
 
 
 class Workload(ABC):
+    needs_other_inputs = False
+    """The row's own inputs are known to test too little, as a gradient of ones does."""
+
     def __init__(self, case: Case, context: Context) -> None:
         self.case = case
         self.context = context
@@ -81,6 +96,19 @@ class Workload(ABC):
 
     @abstractmethod
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria: ...
+
+    def vary(self, variation: Variation) -> bool:
+        """From now on `inputs`, `goldens` and each call's `stage` use these inputs.
+
+        It returns False or raises if they are not legal, or if the case can have no others. The
+        trial then goes back to the inputs that it used before. See `variation.Varied`.
+        """
+        return variation == OWN
+
+    def output_layout(self, goldens: Goldens) -> Sequence[OutputLayout] | None:
+        """Describes the buffers that a kernel gets if it asks for `outputs`."""
+        dtypes = self.criteria(goldens.tensors, goldens).dtypes
+        return [OutputLayout(g.shape, d) for g, d in zip(goldens.tensors, dtypes, strict=True)]
 
     def reshaped(self, outputs: Sequence[Tensor], goldens: Goldens) -> Sequence[Tensor]:
         """Gives outputs the shapes of the goldens, where the format allows the two to differ."""

@@ -52,16 +52,8 @@ def judge(
         return Outcome(Status.ERROR, "nothing to compare: there is no output and no reference")
     comparisons, texts = [], []
     for reference, rule, dtype in zip(expected, rules, dtypes, strict=True):
-        method = _method(named(rule.method), tuple(rule.options.items()))
-        output = Output(
-            dtype_name(dtype),
-            reference.shape,
-            rule.precision_type,
-            rule.reduction,
-            third_party is not None,
-        )
-        comparisons.append(method.comparison(output))
-        texts.append(f"{method.name}: {comparisons[-1].text}")
+        comparisons.append(comparison_for(rule, dtype, reference.shape, third_party is not None))
+        texts.append(f"{named(rule.method).name}: {comparisons[-1].text}")
     text = "; ".join(dict.fromkeys(texts))
     if unfit := _unfit(actual, expected, dtypes, text):
         return unfit
@@ -74,7 +66,28 @@ def judge(
     if worst.ratio <= 1:
         return Outcome(Status.PASSED, accuracy=accuracy)
     finding = diagnosis.diagnose(worst.pair, worst.comparison, worst.tally, rules[worst.output])
-    return _failed(_reason(worst, accuracy), accuracy, finding, actual)
+    return _diagnosed(_reason(worst, accuracy), accuracy, finding, actual)
+
+
+def comparison_for(
+    rule: Rule, dtype: torch.dtype, shape: tuple[int, ...], has_third_party: bool
+) -> Comparison:
+    method = _method(named(rule.method), tuple(rule.options.items()))
+    output = Output(dtype_name(dtype), shape, rule.precision_type, rule.reduction, has_third_party)
+    return method.comparison(output)
+
+
+def failed(
+    outcome: Outcome, reason: str, ratio: float = _EVERY_ELEMENT, outputs: Sequence[Tensor] = ()
+) -> Outcome:
+    """Makes the outcome a failure, however close the standard found the outputs."""
+    accuracy = outcome.accuracy and replace(
+        outcome.accuracy,
+        error_ratio=max(ratio, outcome.accuracy.error_ratio),
+        output_hash=_hash(outputs) if outputs else outcome.accuracy.output_hash,
+    )
+    reason = "; ".join(filter(None, [reason, outcome.reason]))
+    return replace(outcome, status=Status.FAILED, reason=reason, accuracy=accuracy)
 
 
 @lru_cache(maxsize=256)
@@ -105,7 +118,7 @@ def _unfit(
     elements = sum(tensor.numel() for tensor in expected)
     bad = elements if index is None else expected[index].numel()
     accuracy = Accuracy(text, _EVERY_ELEMENT, elements, bad, worst_output=index)
-    return _failed(finding.evidence, accuracy, finding, actual)
+    return _diagnosed(finding.evidence, accuracy, finding, actual)
 
 
 def _scan(
@@ -161,7 +174,7 @@ def _reason(worst: _Scanned, accuracy: Accuracy) -> str:
     return f"output {worst.output}: {'; '.join(parts)}"
 
 
-def _failed(
+def _diagnosed(
     reason: str, accuracy: Accuracy, finding: diagnosis.Diagnosis, actual: Sequence[Tensor]
 ) -> Outcome:
     accuracy = replace(

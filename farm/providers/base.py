@@ -9,6 +9,7 @@ from farm.cases.specs import TensorSpec
 from farm.devices.base import Device
 from farm.errors import Unsupported
 from farm.operators.base import Operator
+from farm.providers.buffers import Buffers
 from farm.registry import Registry
 
 Specs = tuple[TensorSpec, ...]
@@ -27,6 +28,8 @@ class KernelRequest(NamedTuple):
     inputs: Specs = ()
     outputs: Specs | None = None
     """These two are given along with `operator`."""
+    buffers: Buffers | None = None
+    """A kernel that fills the farm's guarded outputs takes them from here."""
 
 
 class Provider:

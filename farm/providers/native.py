@@ -22,9 +22,10 @@ from farm.operators.nz import from_nz, shape_when_cast
 from farm.operators.status import Code
 from farm.process.reaper import MARK
 from farm.providers.base import PROVIDERS, Specs
+from farm.providers.buffers import Buffers, layout_of
 from farm.providers.host_data import host_data
 from farm.providers.staged import InputSource, NativeProvider, Request, StagedCall
-from farm.tensors.dtypes import raw_bytes, same_bits, torch_dtype
+from farm.tensors.dtypes import same_bits
 
 _LIBRARY = "libatb_test_framework.so"
 _ORDERED = {"LCCL_DETERMINISTIC": "1", "HCCL_DETERMINISTIC": "true"}
@@ -84,17 +85,18 @@ class _NativeCall(StagedCall):
         self._request = request
         self._operation: Any = torch.classes.OperationTorch.OperationTorch(request.op)
         self._staged = False
+        self.buffers = Buffers(device)
+        self.buffers.zeros_are_promised = True  # ATB's runner zeroes every output.
         _answer(self._operation.set_param(request.params_json))
 
     def infer(self, source: InputSource) -> Specs:
         self._source = source
-        self.originals = list(source.inputs)
         if script := source.script:
             self.inputs, self.originals = script.inputs, script.originals
             for method, arguments in script.calls:
                 getattr(self._operation, method)(*arguments)
         else:
-            self.inputs = [self._placed(index) for index in range(len(source.specs))]
+            self._place_inputs()
         answer = _answer(self._operation.infer_shape(self.inputs))
         columns = (answer.get(key, ()) for key in ("dtype", "shape", "format"))
         return tuple(
@@ -102,27 +104,32 @@ class _NativeCall(StagedCall):
             for dtype, shape, memory_format in zip(*columns, strict=True)
         )
 
+    def _place_inputs(self) -> None:
+        self.originals = list(self._source.inputs)
+        self.inputs = [self._placed(index) for index in range(len(self.originals))]
+
     def _placed(self, index: int) -> Tensor:
         tensor, spec = self._source.inputs[index], self._source.specs[index]
         is_weight = (self._request.op, index) == ("LinearOperation", 1)
         if not (is_weight and spec.format is MemoryFormat.FRACTAL_NZ and spec.rank == 4):
-            return self._device.put(tensor, spec.format)
+            return self.buffers.put(f"input {index}", tensor, spec.format)
         # The host holds it in NZ order already, and the device would reorder that once more.
         matrix = from_nz(tensor).squeeze(0).contiguous()
         self.originals = [*self.originals[:1], matrix.view(spec.shape), *self.originals[2:]]
-        return self._device.put(matrix, spec.format).reshape(spec.shape)
+        return self.buffers.put(f"input {index}", matrix, spec.format).reshape(spec.shape)
 
     def setup(self, outputs: Specs | None) -> None:
         assert outputs is not None
+        self._send_host_data()
+        self._specs = outputs
+        self.buffers.layout = layout_of(outputs, with_formats=True)
+        self._outputs = self.buffers.outputs()
+        self._set_up()
+
+    def _send_host_data(self) -> None:
         request, source = self._request, self._source
         if not source.script and (data := host_data(request.op, request.params, source.inputs)):
             self._operation.set_varaintpack_param(json.dumps(data))
-        self._specs = outputs
-        self._outputs = self._blank_outputs()
-        self._set_up()
-
-    def _blank_outputs(self) -> list[Tensor]:
-        return [self._device.put(_zeros(spec), spec.format) for spec in self._specs]
 
     def _set_up(self) -> float:
         answer = _answer(self._operation.setup(self.inputs, self._outputs))
@@ -130,9 +137,13 @@ class _NativeCall(StagedCall):
         return float(answer["setup_time"])
 
     def stage(self) -> None:
+        self._outputs = self.buffers.outputs()
         if self._staged:
-            self.inputs = list(map(self._restored, self.inputs, self.originals))
-            self._outputs = self._blank_outputs()
+            if self._source.script:
+                self.inputs = list(map(self._restored, self.inputs, self.originals))
+            else:
+                self._place_inputs()
+                self._send_host_data()
             self._set_up()
         else:
             self._aliases = self._source.aliases(self._specs)
@@ -168,13 +179,6 @@ class _NativeCall(StagedCall):
             part: statistics.median(sample[f"{part}_time"] for sample in samples)
             for part in ("setup", "execute", "sync")
         }
-
-
-def _zeros(spec: TensorSpec) -> Tensor:
-    """Made as bytes, since torch cannot fill every dtype."""
-    blank = torch.empty(spec.shape, dtype=torch_dtype(spec.dtype))
-    raw_bytes(blank).zero_()
-    return blank
 
 
 def _answer(text: str) -> dict[str, Any]:

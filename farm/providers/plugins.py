@@ -15,18 +15,21 @@ from farm.devices.base import Device
 from farm.errors import FarmError, Unsupported
 from farm.providers.base import PROVIDERS, Kernel, KernelRequest, Provider
 
-Function = Callable[[list[Tensor], dict[str, Any]], list[Tensor]]
-F = TypeVar("F", bound=Function)
+Function = Callable[..., list[Tensor]]
+F = TypeVar("F", bound=Callable[..., Any])
 
 REFERENCES: dict[str, Function] = {}
 IMPLEMENTATIONS: defaultdict[str, dict[str, Function]] = defaultdict(dict)
 
 
 def implementation(op: str, *, provider: str) -> Callable[[F], F]:
-    """Registers `function(inputs, params) -> outputs` as what `--provider` runs for `op`."""
+    """Registers `function(inputs, params) -> outputs` as what `--provider` runs for `op`.
+
+    A function with a third parameter, `outputs`, fills tensors that the farm makes and guards.
+    """
 
     def register(function: F) -> F:
-        _check_signature(function)
+        _check_signature(function, **({"outputs": []} if _takes_outputs(function) else {}))
         if provider not in IMPLEMENTATIONS and PROVIDERS.find(provider):
             raise FarmError(f"{provider!r} is a built-in provider; choose another name")
         IMPLEMENTATIONS[provider][op] = function
@@ -45,6 +48,11 @@ def reference(op: str) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def is_own_reference(provider: str, op: str) -> bool:
+    """Whether one function is both this provider's kernel and the reference."""
+    return op in REFERENCES and IMPLEMENTATIONS.get(provider, {}).get(op) is REFERENCES[op]
 
 
 def as_kernel(function: Function, params: Mapping[str, Any]) -> Kernel:
@@ -79,9 +87,30 @@ def version(function: Function) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else "unknown"
 
 
-def _check_signature(function: Function) -> None:
+def _takes_outputs(function: Function) -> bool:
+    return "outputs" in list(inspect.signature(function).parameters)[2:]
+
+
+def _filling(function: Function, request: KernelRequest) -> Kernel:
+    """What the function returns counts only if it returns something."""
+    if (buffers := request.buffers) is None:
+        raise Unsupported("the farm cannot make `outputs` for cases of this format")
+
+    def filled(inputs: list[Tensor], params: dict[str, Any]) -> list[Tensor]:
+        outputs = buffers.outputs()
+        returned = function(inputs, params, outputs=list(outputs))
+        return (
+            outputs
+            if returned is None or (isinstance(returned, list) and not returned)
+            else returned
+        )
+
+    return as_kernel(filled, request.params)
+
+
+def _check_signature(function: Function, **more: object) -> None:
     try:
-        inspect.signature(function).bind([], {})
+        inspect.signature(function).bind([], {}, **more)
     except TypeError as error:
         raise FarmError(f"{_name(function)} must take (inputs, params): {error}") from error
 
@@ -102,4 +131,6 @@ class _PluginProvider(Provider):
         function = IMPLEMENTATIONS[self._name].get(request.op)
         if function is None:
             raise Unsupported(f"provider {self._name} has no {request.op}")
+        if _takes_outputs(function):
+            return _filling(function, request)
         return as_kernel(function, request.params)

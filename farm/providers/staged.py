@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from torch import Tensor
 
 from farm.providers.base import Provider, Specs
+from farm.providers.buffers import Buffers
 from farm.socs import Soc
 
 
@@ -61,6 +62,7 @@ class InputSource(Protocol):
 
 
 class StagedCall(ABC):
+    buffers: Buffers
     inputs: Sequence[Tensor]
     """The copies on the device, once `stage` has made them."""
     originals: Sequence[Tensor]

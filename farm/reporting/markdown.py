@@ -73,7 +73,7 @@ def _lines(report: Report) -> Iterator[str]:
     )
     yield from _table(
         "Pass rates",
-        ("Operator", "SoC", "Passed", "Rate", "Passed, judged by rules"),
+        ("Operator", "SoC", "Passed", "Rate", "Passed, judged by rules", "Self-checked"),
         [
             (
                 _code(rate.name),
@@ -81,9 +81,10 @@ def _lines(report: Report) -> Iterator[str]:
                 f"{rate.passed:,} of {rate.tested:,}",
                 percent(rate.pass_rate),
                 f"{rate.rules_passed:,} of {rate.rules_tested:,}" if rate.rules_tested else "",
+                f"{rate.self_checked:,}" if rate.self_checked else "",
             )
             for rate in sorted(report.pass_rates["op"], key=lambda rate: rate.passed - rate.tested)
-            if rate.tested or rate.rules_tested
+            if rate.tested or rate.rules_tested or rate.self_checked
         ],
     )
 

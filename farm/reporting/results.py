@@ -11,7 +11,7 @@ COLUMNS = (
     *("error_ratio", "diagnosis", "bad_elements", "elements", "worst_error", "comparison"),
     *("latency_us", "latency_spread_us", "baseline", "baseline_latency_us", "speedup"),
     *("timing_method", "host_total_us", "cycles", "peak_memory_bytes", "duration_s"),
-    *("expected_error", "actual_error", "judged_by", "flaky", "known_failure"),
+    *("expected_error", "actual_error", "judged_by", "deterministic", "flaky", "known_failure"),
     *("provider", "chip", "node", "device", "source_file", "source_line"),
     *("case_id", "row_id", "run_id", "track", "started_at"),
 )

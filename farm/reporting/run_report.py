@@ -106,5 +106,6 @@ def _rate(by: str, rate: PassRate) -> dict[str, object]:
         "rate": share,
         "judged by rules": f"{rate.rules_passed:,} of {rate.rules_tested:,}"
         * bool(rate.rules_tested),
+        "self-checked": rate.self_checked or "",
         **{name: vars(rate)[name] for name in ("skipped", "unsupported", "invalid", "error")},
     }

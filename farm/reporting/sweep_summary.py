@@ -28,6 +28,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "counts": report.counts,
         "tested": report.tested,
         "judged_by_rules": report.judged_by_rules,
+        "self_checked": report.self_checked,
         "failures": report.failures,
         "regressions": report.regressions,
         "earlier_regressions": run.earlier_regressions,
@@ -96,6 +97,11 @@ def _totals(report: Report) -> Iterator[str]:
         yield (
             f"Of the {report.tested} rows tested, {report.judged_by_rules} were judged by the "
             "farm's argument rules, with no operator run"
+        )
+    if report.self_checked:
+        yield (
+            f"Of the {report.tested} rows tested, {report.self_checked} checked only themselves: "
+            "the same call gave the output and the golden"
         )
     speedups: dict[str, list[float]] = defaultdict(list)
     for each in report.speedups:

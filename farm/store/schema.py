@@ -64,6 +64,7 @@ SCHEMA = pa.schema(
         "reason": _TEXT,
         "judged_by": _TEXT,
         "actual_error": _TEXT,
+        "deterministic": _FLAG,  # Null if the case was executed only once.
         "comparison": _TEXT,
         "error_basis": _TEXT,  # Errors are comparable only where this is equal.
         "error_ratio": _REAL,
@@ -140,6 +141,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "reason": _valid(outcome.reason),
         "judged_by": outcome.judged_by,
         "actual_error": outcome.actual_error,
+        "deterministic": outcome.deterministic,
         "cycles": outcome.cycles,
         "measures": list(outcome.measures.items()) or None,
         "log": _valid(outcome.log),

@@ -63,7 +63,7 @@ def test_an_nz_input_that_was_written_is_made_anew_on_a_950():
     cells = row("Linear", {"hasBias": False}, "8,64;1,4,32,16", InFormat="nd;fractal_nz")
     double = {"chip": "Ascend950PR_9599", "atb": "O:scribble"}
     outcome = run_npu_row(cells | {"TestType": "Performance"}, double, provider="atb", timing=BRIEF)
-    assert outcome.reason == "after timing: the operator wrote to input 1"
+    assert outcome.reason.startswith("while timed: the operator wrote to input 1")
 
 
 @pytest.mark.parametrize("memory_format", ["nhwc", "ncdhw", "nc1hwc0"])
@@ -125,7 +125,7 @@ def test_a_perf_row_has_both_clocks():
 def test_a_timed_call_that_hides_its_failure_gives_no_latency():
     outcome = run(PERF, "O:3", timing=BRIEF)
     assert (outcome.status, outcome.timing) == ("failed", None)
-    assert outcome.reason.startswith("after timing")
+    assert outcome.reason.startswith("while timed")
 
 
 def test_a_format_that_the_card_quietly_drops_is_unsupported():

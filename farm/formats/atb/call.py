@@ -37,6 +37,7 @@ class AtbCall(Call):
                 self._staged = provider.create(data.request)
             else:
                 self._staged = CheckedCall(provider, data.request)
+        self.buffers = self._staged.buffers
         if not until.reaches(Stage.INFER):
             return
         self.reached = Stage.INFER

@@ -8,6 +8,7 @@ from torch import Tensor
 from farm.operators import rules
 from farm.operators.base import OPERATORS, Operator
 from farm.providers.base import Kernel, KernelRequest, Provider, Specs
+from farm.providers.buffers import Buffers, layout_of
 from farm.providers.staged import InputSource, Request, StagedCall
 from farm.tensors.dtypes import cast, torch_dtype
 
@@ -39,6 +40,7 @@ class CheckedCall(StagedCall):
         self._provider = provider
         self._request = request
         self._operator = created(request)
+        self.buffers = Buffers(provider.device)
 
     def infer(self, source: InputSource) -> Specs | None:
         self._source = source
@@ -56,15 +58,17 @@ class CheckedCall(StagedCall):
             torch_kernel = _rounded(op.compute, outputs, op.updates)
         elif reference := self._source.user_reference:
             torch_kernel = _rounded(lambda *inputs: reference(inputs), outputs, range(len(specs)))
+        if outputs is not None:
+            self.buffers.layout = layout_of(outputs, with_formats=False)
         name, params = self._request.op, self._request.params
         self._kernel = self._provider.kernel(
-            KernelRequest(name, params, torch_kernel, op, specs, outputs)
+            KernelRequest(name, params, torch_kernel, op, specs, outputs, self.buffers)
         )
 
     def stage(self) -> None:
         self.inputs = ()  # Frees the last copies before the next are made.
         self.originals = self._source.inputs
-        self.inputs = [self._provider.device.put(tensor) for tensor in self.originals]
+        self.inputs = [self.buffers.put(f"input {i}", x) for i, x in enumerate(self.originals)]
 
     def execute(self) -> Sequence[Tensor]:
         return self._kernel(*self.inputs)

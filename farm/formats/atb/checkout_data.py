@@ -16,6 +16,7 @@ from farm.cases.specs import DType, MemoryFormat, TensorSpec
 from farm.errors import FarmError, Unsupported
 from farm.execution import memory
 from farm.execution.context import Context
+from farm.execution.variation import OWN, Variation
 from farm.formats.atb.case import AtbCase
 from farm.formats.atb.checkout import Checkout
 from farm.formats.atb.data import AtbData
@@ -148,6 +149,10 @@ class CheckoutData(AtbData):
                 if tensor is given
             }
         return self._aliases
+
+    def vary(self, variation: Variation) -> bool:
+        """The class may compute its golden from what it kept, and not from the inputs."""
+        return variation == OWN
 
     def check_inputs(self) -> None:
         """Which values are sound is the checkout's affair."""

@@ -11,6 +11,7 @@ from farm.cases.inputs import Input, InputFill
 from farm.errors import FarmError, Unsupported
 from farm.execution import memory
 from farm.execution.context import Context
+from farm.execution.variation import OWN, Variation, Varied
 from farm.formats.atb import checked, tensor_dump
 from farm.formats.atb.case import AtbCase
 from farm.operators import rules
@@ -40,6 +41,7 @@ class AtbData:
         self.third_party: list[Tensor] | None = None
         """A second opinion that came with the reference."""
         self._declared: Sequence[Input] = case.inputs
+        self._varied: Varied[list[Tensor]] = Varied()
         self._inferred: Specs | None = None
         self._why_no_reference = f"the farm has no operator {case.op}"
         try:
@@ -64,11 +66,26 @@ class AtbData:
     def specs(self) -> Specs:
         return self._declared_specs
 
-    @cached_property
+    @property
     def inputs(self) -> list[Tensor]:
         """This rank's, on the host. No provider is ever handed these very tensors."""
-        self._check_fits()
+        return self._varied.get(self._made_inputs)
+
+    def _made_inputs(self) -> list[Tensor]:
+        if self._varied.variation == OWN:
+            self._check_fits()
         return self._inputs_of(self.context.rank)
+
+    def vary(self, variation: Variation) -> bool:
+        """Recorded outputs hold only for the row's own inputs. Raises BadCell for illegal ones."""
+        if variation != OWN and any(self.case.output_files):
+            return False
+        self._varied.variation = variation
+        if self.operator and variation != OWN and not variation.nudge:
+            ranks = range(self.case.ranks)  # Every rank must come to the same answer.
+            for inputs in map(self._inputs_of, ranks) if len(ranks) > 1 else [self.inputs]:
+                self.operator.check_values(*inputs)
+        return True
 
     @property
     def script(self) -> Script | None:
@@ -99,16 +116,19 @@ class AtbData:
         )
 
     def _inputs_of(self, rank: int) -> list[Tensor]:
-        stream = self._stream(rank)
+        variation = self._varied.variation
+        stream = variation.stream(self._stream(rank))
         made: Mapping[int, Tensor] = {}
         if self.operator and any(map(is_customized, self._declared)):
             made = self.operator.customize(self._declared, stream.fork("customize"))
-        return [
-            made[index]
-            if index in made and is_customized(tensor)
-            else self._plain(tensor, stream.fork(index))
-            for index, tensor in enumerate(self._declared)
-        ]
+        inputs = []
+        for index, tensor in enumerate(self._declared):
+            own, is_made = stream.fork(index), index in made and is_customized(tensor)
+            is_fixed = tensor.fill in (InputFill.ZERO, InputFill.ONE)
+            drawn = made[index] if is_made else self._plain(tensor, own)
+            changed = variation.changed(drawn, own, free=not (is_made or is_fixed))
+            inputs.append(variation.nudged(changed, own))
+        return inputs
 
     def _stream(self, rank: int) -> draws.Draws:
         return draws.Draws(self.context.settings.seed, self.case.case_id, rank)

@@ -10,6 +10,7 @@ from farm.errors import Unsupported
 from farm.execution.blame import under_test
 from farm.execution.context import Context
 from farm.execution.trial import Trial
+from farm.execution.variation import Variation
 from farm.execution.workload import Call, Criteria, Goldens, Workload
 from farm.formats.atb import checkout
 from farm.formats.atb.call import AtbCall
@@ -21,6 +22,9 @@ from farm.operators.checks import Refusal
 from farm.operators.status import Code, Ending, Stage
 from farm.outcome import Outcome, Status
 from farm.precision.rule import Rule
+from farm.providers import plugins
+from farm.providers.buffers import OutputLayout, layout_of
+from farm.providers.eager import Eager
 from farm.providers.host_data import has_host_data
 from farm.providers.staged import NativeProvider, Request
 from farm.tensors.dtypes import torch_dtype
@@ -108,8 +112,27 @@ class AtbWorkload(Workload):
         return call
 
     def goldens(self) -> Goldens:
-        tensors = self._data.expected(self._outputs)
-        return Goldens(tensors, self._data.source, self._data.third_party)
+        data, name = self._data, self.context.settings.provider
+        tensors = data.expected(self._outputs)
+        # The farm's own maths may return a view, since nobody is misled by that.
+        provider = self.context.provider(name)
+        may_share = self._outputs == () or isinstance(provider, Eager)
+        views = None if may_share else data.aliases(self._outputs or ())
+        runs_reference = type(provider) is Eager and not data.operator
+        from_kernel = (
+            (runs_reference or plugins.is_own_reference(name, self.case.op))
+            and self.context.device.kind == "cpu"
+            and not any(data.case.output_files)
+        )
+        return Goldens(tensors, data.source, data.third_party, views, from_kernel)
+
+    def vary(self, variation: Variation) -> bool:
+        return self._data.vary(variation)
+
+    def output_layout(self, goldens: Goldens) -> Sequence[OutputLayout] | None:
+        if self._outputs is None:
+            return super().output_layout(goldens)
+        return layout_of(self._outputs, with_formats=False)
 
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
         settings, data = self.context.settings, self._data

@@ -14,10 +14,15 @@ from farm.tensors.results import flattened
 
 Place = Callable[[Tensor, Operand], Tensor]
 """Copies a buffer to where the call is made."""
+Gradient = Callable[[int, Tensor], Tensor]
+"""Gives the gradient that comes in for an output, from the output's number and the output."""
 
 
 class Arguments:
-    def __init__(self, case: TtkCase, binding: Binding, buffers: Tensors, place: Place) -> None:
+    def __init__(
+        self, case: TtkCase, binding: Binding, buffers: Tensors, place: Place, gradient: Gradient
+    ) -> None:
+        self._gradient = gradient
         self.case = case
         self.binding = binding
         self.buffers: list[list[Tensor | None]] = []
@@ -71,7 +76,7 @@ class Arguments:
         )
         if not roots:
             return outputs
-        seeds = [torch.ones_like(root) for root in roots]
+        seeds = [self._gradient(index, root) for index, root in enumerate(roots)]
         return outputs + flattened(
             torch.autograd.grad(roots, self._leaves, seeds, allow_unused=True)
         )

@@ -8,14 +8,15 @@ from torch import Tensor
 
 from farm.cases.specs import MemoryFormat
 from farm.errors import Unsupported, describe
-from farm.execution import guards
+from farm.execution import guards, process_state
 from farm.execution.workload import Call
 from farm.formats.ttk.arguments import Arguments, flattened
 from farm.formats.ttk.case import Operand
 from farm.formats.ttk.data import TtkData
 from farm.formats.ttk.inputs import viewed
 from farm.providers.base import Kernel, KernelRequest
-from farm.tensors.dtypes import raw_bytes
+from farm.providers.buffers import Buffers
+from farm.tensors.dtypes import raw_bytes, same_bits
 
 
 class TtkCall(Call):
@@ -24,17 +25,33 @@ class TtkCall(Call):
     def __init__(self, provider: str, data: TtkData) -> None:
         self._data = data
         self._device = data.context.device
-        self._template = _Template(data.binding.api.function)
+        self._function = process_state.as_users_see(data.binding.api.function)
+        self._template = _Template(self._function)
+        self.buffers: Buffers = Buffers(self._device)
         self._torch_kernel: Kernel = self._template.call
-        request = KernelRequest(data.case.op, data.case.attributes, self._torch_kernel)
+        request = KernelRequest(
+            data.case.op, data.case.attributes, self._torch_kernel, buffers=self.buffers
+        )
         self._provider = provider
         self._kernel = data.context.provider(provider).kernel(request)
 
     def stage(self) -> None:
         data, device = self._data, self._device.name
-        self._arguments = Arguments(data.case, data.binding, data.buffers, self._place)
+        places = (
+            (slot, f"input {slot}" + (f"[{place}]" if each.is_list else ""))
+            for slot, each in enumerate(data.case.slots)
+            for place, operand in enumerate(each.operands)
+            if operand
+        )
+        self._arguments = Arguments(
+            data.case,
+            data.binding,
+            data.buffers,
+            lambda buffer, operand: self._place(*next(places), buffer, operand),
+            data.gradient,
+        )
         if self._kernel is self._torch_kernel:  # Its arguments are then prepared before timing.
-            self._work = self._arguments.of_api(data.binding.api.function, device)
+            self._work = self._arguments.of_api(self._function, device)
         else:
             self._template.fill(self._arguments, device)
             self._work = self._arguments.of_kernel(self._kernel)
@@ -49,10 +66,14 @@ class TtkCall(Call):
         return [each if each.layout is torch.strided else each.to_dense() for each in results]
 
     def stray_write(self) -> str | None:
-        untouched = self._data.untouched
+        untouched = self._data.effects.untouched
         protected = [(i, before, after) for i, _, before, after in self._buffers(untouched)]
         if change := guards.changed_input(self._device, protected):
             return change
+        for index in self._data.effects.updated:
+            pairs = self._buffers([index])
+            if all(same_bits(before, self._device.fetch(after)) for *_, before, after in pairs):
+                return f"the operator must update input {index} in place, and left it unchanged"
         others = set(range(len(self._data.case.slots))) - untouched
         for index, operand, before, after in self._buffers(others):
             if operand.view and _changed_outside(operand, before, self._device.fetch(after)):
@@ -68,11 +89,21 @@ class TtkCall(Call):
                 if operand and before is not None and after is not None:
                     yield index, operand, before, after
 
-    def _place(self, buffer: Tensor, operand: Operand) -> Tensor:
+    def _place(self, slot: int, name: str, buffer: Tensor, operand: Operand) -> Tensor:
         memory_format = MemoryFormat.__members__.get(operand.format)
         # An API call keeps the tag that torch_npu gives a plain tensor, as a user's call does.
         plain = memory_format in (MemoryFormat.ND, MemoryFormat.NCHW)
-        return self._device.put(buffer, None if plain else memory_format)
+        # A tensor between guards cannot grow, and torch's CPU kernels may grow `out` for a while.
+        binding = self._data.binding
+        is_torchs = self._kernel is self._torch_kernel and self._device.kind == "cpu"
+        may_grow = (
+            slot in self._data.effects.resized
+            or "resize" in binding.api.name
+            or (is_torchs and slot in binding.results and bool(binding.overload.outs))
+        )
+        return self.buffers.put(
+            name, buffer, None if plain else memory_format, guarded=not may_grow
+        )
 
 
 class _Template:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,11 @@ import torch
 from torch import Tensor
 
 from farm.errors import BadCell, FarmError, TooLarge, Unsupported, describe
+from farm.execution import process_state
 from farm.execution.apis.names import resolve
 from farm.execution.context import Context
 from farm.execution.user_code import needing_packages
+from farm.execution.variation import OWN, Variation, Varied
 from farm.execution.workload import Goldens
 from farm.formats.ttk import inputs, specs
 from farm.formats.ttk.arguments import Arguments
@@ -21,6 +22,7 @@ from farm.formats.ttk.binding import Binding, Tensors, bind
 from farm.formats.ttk.case import Operand, TtkCase
 from farm.formats.ttk.values import torch_dtype
 from farm.providers import plugins
+from farm.providers.buffers import shares_memory
 from farm.tensors import draws
 from farm.tensors.dtypes import same_bits
 from farm.tensors.results import flattened
@@ -32,6 +34,9 @@ class TtkGoldens(Goldens):
     """Only the API itself can tell what its outputs' dtypes should be."""
     untouched: frozenset[int] = frozenset()
     """The slots that it is known to leave alone."""
+    updated: frozenset[int] = frozenset()
+    """The input slots that it is known to change."""
+    resized: frozenset[int] = frozenset()
 
 
 class TtkData:
@@ -41,19 +46,44 @@ class TtkData:
         self.context = context
         self.settings = context.settings
         self.spec = specs.find(case, context.plugins)
-        self.untouched: frozenset[int] = frozenset()
-        """The slots that the reference has left alone, once it has run."""
-        self._stream = draws.Draws(self.settings.seed, case.case_id)
+        self.varied: Varied[Tensors] = Varied()
+        self._own_stream = draws.Draws(self.settings.seed, case.case_id)
+        self._effects: dict[Variation, TtkGoldens] = {}
 
-    @cached_property
+    @property
+    def effects(self) -> TtkGoldens:
+        """What the reference did to the present inputs, once it has run. It has no tensors."""
+        return self._effects.get(self.varied.variation) or TtkGoldens((), "")
+
+    @property
+    def _stream(self) -> draws.Draws:
+        return self.varied.variation.stream(self._own_stream)
+
+    @property
     def buffers(self) -> Tensors:
         """On the host, by slot. No provider is ever handed these very tensors."""
+        return self.varied.get(self._made_buffers)
+
+    def gradient(self, index: int, output: Tensor) -> Tensor:
+        """As in TTK it is all ones. With other inputs it is random, and exact in every float."""
+        variation, shape = self.varied.variation, tuple(output.shape)
+        if variation == OWN:
+            return torch.ones_like(output)
+        stream = self._stream.fork("gradient", index)
+        values = (
+            (stream.uniform(shape, -64, 64).round() / 64) if variation.draw else torch.ones(shape)
+        )
+        floats = (torch_dtype(each.dtype) for each in self.case.operands)
+        narrow = next((dtype for dtype in floats if dtype.is_floating_point), output.dtype)
+        return variation.nudged(values.to(narrow), stream).to(output)
+
+    def _made_buffers(self) -> Tensors:
         buffers = [
             [self._buffer(each, index, place) for place, each in enumerate(slot.operands)]
             for index, slot in enumerate(self.case.slots)
         ]
         views = Arguments(
-            self.case, self.binding, buffers, lambda buffer, _: buffer.detach()
+            self.case, self.binding, buffers, lambda buffer, _: buffer.detach(), self.gradient
         ).tensors
         with torch.no_grad():
             for index, value in self.binding.contents.items():
@@ -62,7 +92,11 @@ class TtkData:
             if customize := self.spec.get("customize_inputs"):
                 self.seed()
                 inputs.replace(views, self._hook(customize, views))
-        return buffers
+        nudged, stream = self.varied.variation.nudged, self._stream
+        return [
+            [x if x is None else nudged(x, stream.fork(slot, place)) for place, x in enumerate(row)]
+            for slot, row in enumerate(buffers)
+        ]
 
     def seed(self) -> None:
         """For operators and hooks that draw from the global generators."""
@@ -70,6 +104,7 @@ class TtkData:
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed)
 
+    @torch.inference_mode(False)  # A plugin may have turned it on, and gradients would be lost.
     def expected(self, *, promote: bool) -> TtkGoldens:
         """By `golden_api`, else by a plugin, else by the same API on the CPU."""
         golden, allowed = self.spec.get("golden"), self.settings.allow_packages
@@ -88,13 +123,30 @@ class TtkData:
             expected = self._of_same_api(promote)
         if not expected.tensors:
             raise FarmError(f"the reference ({expected.source}) gave no tensor")
-        self.untouched = expected.untouched
+        if expected.views is None and not self.varied.variation.nudge:
+            expected = self._with_effects_of_api(expected)
+        self._effects[self.varied.variation] = replace(expected, tensors=())
+        provider, api = self.settings.provider, self.binding.api
+        if provider == "torch" and process_state.as_users_see(api.function) is api.function:
+            from_kernel = expected.source == f"{api.name} on the CPU"
+        else:
+            is_plain = expected.source.startswith("plugin") and not promote
+            from_kernel = is_plain and plugins.is_own_reference(provider, self.case.op)
+        expected = replace(expected, from_kernel=from_kernel and self.context.device.kind == "cpu")
         source = f"draws v{draws.VERSION}, ttk inputs v{inputs.VERSION}, {expected.source}"
         if golden or self.spec.get("customize_inputs"):
             source += f", spec {self.spec.version}"
         return replace(
             expected, tensors=[t.detach().to_dense() for t in expected.tensors], source=source
         )
+
+    def _with_effects_of_api(self, expected: TtkGoldens) -> TtkGoldens:
+        """Another reference gives the values, but torch shows what a kernel may write or alias."""
+        if self.case.op.startswith("torch.") and self.settings.provider in plugins.IMPLEMENTATIONS:
+            with suppress(BadCell, Unsupported, TooLarge):
+                own = self._evaluated(self.binding, promote=False)
+                return replace(own, tensors=expected.tensors, source=expected.source, dtypes=None)
+        return expected
 
     def acceptable(self, actual: Sequence[Tensor], expected: Sequence[Tensor]) -> list[torch.dtype]:
         """The outputs' due dtypes, where another API's result, of any width, is the reference.
@@ -122,7 +174,9 @@ class TtkData:
             return None
         if slot in self.binding.results and self.binding.overload.outs:
             return torch.ones(operand.storage).to(torch_dtype(operand.dtype))
-        return inputs.generate(operand, self._stream.fork(slot, place), self.settings.input_dist)
+        stream = self._stream.fork(slot, place)
+        drawn = inputs.generate(operand, stream, self.settings.input_dist)
+        return self.varied.variation.changed(drawn, stream)
 
     def _hook(self, hook: Any, tensors: Tensors) -> Any:
         assert self.spec.path
@@ -138,11 +192,8 @@ class TtkData:
 
     def _of_other_api(self, name: str, allowed: tuple[str, ...], promote: bool) -> TtkGoldens:
         api = replace(resolve(name, "cpu", allowed), backward=self.binding.api.backward)
-        return replace(
-            self._on_cpu(bind(api, self.case, with_outs=False), promote),
-            dtypes=None,
-            untouched=frozenset(),
-        )
+        other = self._on_cpu(bind(api, self.case, with_outs=False), promote)
+        return TtkGoldens(other.tensors, other.source)
 
     def _of_same_api(self, promote: bool) -> TtkGoldens:
         try:
@@ -174,17 +225,20 @@ class TtkData:
             tensors = call.of_api(binding.api.function, "cpu")()
         except (RuntimeError, TypeError, ValueError, IndexError, AssertionError) as error:
             raise _refusal(name, error) from error
-        untouched = frozenset(
-            slot
-            for slot, (before, after) in enumerate(zip(self.buffers, call.buffers, strict=True))
-            if slot not in (*binding.results, *binding.written, *self.case.inplace_slots)
-            and all(map(_same, before, after))
-        )
+        slots = list(enumerate(zip(self.buffers, call.buffers, strict=True)))
+        same = frozenset(slot for slot, pair in slots if all(map(_same, *pair)))
+        writable = {*binding.results, *binding.written, *self.case.inplace_slots}
+        outs = binding.results if binding.overload.outs else ()
+        given = [buffer for slot in call.buffers for buffer in slot if buffer is not None]
+        views = [i for i, t in enumerate(tensors) if any(shares_memory(t, x) for x in given)]
         return TtkGoldens(
             tensors,
             _named(f"{name} on the CPU", promote),
             dtypes=[tensor.dtype for tensor in tensors],
-            untouched=untouched,
+            views=views,
+            untouched=same - writable,
+            updated=frozenset(s for s, _ in slots if not (promote or s in same or s in outs)),
+            resized=frozenset(s for s, pair in slots if any(map(_differ_in_size, *pair))),
         )
 
     def _call(self, binding: Binding, promote: bool) -> Arguments:
@@ -196,7 +250,7 @@ class TtkData:
             )
 
         self.seed()
-        return Arguments(self.case, binding, self.buffers, place)
+        return Arguments(self.case, binding, self.buffers, place, self.gradient)
 
 
 def _promoted(dtype: torch.dtype, among: Sequence[torch.dtype]) -> torch.dtype:
@@ -214,6 +268,10 @@ def _named(source: str, promoted: bool) -> str:
 
 def _same(before: Tensor | None, after: Tensor | None) -> bool:
     return before is None or after is None or same_bits(before, after)
+
+
+def _differ_in_size(before: Tensor | None, after: Tensor | None) -> bool:
+    return before is not None and after is not None and before.numel() != after.numel()
 
 
 def _refusal(api_name: str, error: Exception) -> Unsupported | TooLarge | FarmError:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,6 +11,7 @@ from farm.errors import Unsupported
 from farm.execution import memory
 from farm.execution.apis.names import resolve
 from farm.execution.context import Context
+from farm.execution.variation import Variation
 from farm.execution.workload import Call, Criteria, Goldens, Workload
 from farm.formats.ttk import npu_modes, tolerances
 from farm.formats.ttk.binding import bind
@@ -21,6 +21,7 @@ from farm.formats.ttk.data import TtkData, TtkGoldens
 from farm.formats.ttk.inputs import viewed
 from farm.formats.ttk.values import torch_dtype
 from farm.precision.rule import Rule
+from farm.providers.buffers import OutputLayout
 
 _EAGER = ("torch", "torch-npu")
 
@@ -33,6 +34,7 @@ class TtkWorkload(Workload):
         settings, device = context.settings, context.device
         binding = bind(resolve(case.op, device.kind, settings.allow_packages), case)
         self._data = TtkData(case, binding, context)
+        self.needs_other_inputs = binding.api.backward
         spec = self._data.spec
         if case.files:
             raise Unsupported("an e2e row takes no manual binaries")
@@ -48,7 +50,7 @@ class TtkWorkload(Workload):
             withheld = ", ".join(binding.withheld)
             self.notes.append(f"{case.op} has no parameter {withheld}: not passed")
 
-    @cached_property
+    @property
     def inputs(self) -> Sequence[Tensor]:
         buffers = [buffer for slot in self._data.buffers for buffer in slot if buffer is not None]
         return list(map(viewed, buffers, self.case.operands))
@@ -74,6 +76,26 @@ class TtkWorkload(Workload):
         dtypes = goldens.dtypes or self._data.acceptable(outputs, goldens.tensors)
         rules = [self._rule(index, dtype) for index, dtype in enumerate(dtypes)]
         return Criteria(goldens.tensors, rules, dtypes)
+
+    def vary(self, variation: Variation) -> bool:
+        self._data.varied.variation = variation
+        return True
+
+    def output_layout(self, goldens: Goldens) -> Sequence[OutputLayout] | None:
+        """Updated inputs follow the outputs among the goldens. Gradients cannot be asked for."""
+        assert isinstance(goldens, TtkGoldens)
+        binding, case = self._data.binding, self.case
+        if binding.api.backward:
+            return None
+        results = binding.results or (() if binding.overload.returns else binding.written)
+        updated = [case.slots[slot] for slot in case.inplace_slots if slot not in results]
+        count = len(goldens.tensors) - sum(bool(x) for slot in updated for x in slot.operands)
+        stated = (torch_dtype(each.dtype) for each in reversed(case.operands))
+        own = next((dtype for dtype in stated if dtype.is_floating_point), None)
+        dtypes = goldens.dtypes or [
+            own if own and each.is_floating_point() else each.dtype for each in goldens.tensors
+        ]
+        return list(map(OutputLayout, (each.shape for each in goldens.tensors[:count]), dtypes))
 
     def _rule(self, output: int, dtype: torch.dtype) -> Rule:
         return tolerances.rule(self.case, output, dtype, self._data.spec, self.context.settings)

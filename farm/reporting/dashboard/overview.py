@@ -114,7 +114,7 @@ def summarise(store: Store, run: Run, latest: LatestResults, past: Past) -> Over
     by_group = defaultdict(list)
     for change in opened:
         by_group[change.group].append(change)
-    rates = [rate for rate in pass_rates(tallies, "op") if rate.tested or rate.rules_tested]
+    rates = [r for r in pass_rates(tallies, "op") if r.tested or r.rules_tested or r.self_checked]
     return Overview(
         run=run,
         verdict=verdict_of(store, run),

@@ -1,7 +1,7 @@
 """The child that runs `ModelNew`: each round, the timing, and the checks that it plays fair."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from farm.devices.base import Device
-from farm.execution import guards, timing
+from farm.execution import guards
 from farm.execution.opening import keep_freed_memory
 from farm.formats.custom.evaluation.library import Library
 from farm.formats.custom.evaluation.messages import EvaluationRequest, announce
 from farm.formats.custom.evaluation.models import Models, map_tensors, outputs, tensors
 from farm.formats.custom.evaluation.racing import race
+from farm.providers.buffers import Buffers
 from farm.tensors.dtypes import same_bits
 
 
@@ -24,7 +25,7 @@ def examine(request: EvaluationRequest, device: Device) -> dict[str, Any]:
     keep_freed_memory()
     models = Models(request.job.name, request.entry, request.seed)
     reference = models.reference().to(device.name)
-    instruments = _instruments(device)
+    instruments = guards.instruments(device, torch.nn.functional)
 
     announce("loading the operator")
     library = Library(request.products[-1], is_extension=request.job.toolchain == "ascendc")
@@ -38,11 +39,8 @@ def examine(request: EvaluationRequest, device: Device) -> dict[str, Any]:
     )
     answers.append(caller.answer(last_title, last_inputs))
 
-    objection = caller.objection
-    if changed := [
-        name for name, now in _instruments(device).items() if now is not instruments.get(name, now)
-    ]:
-        objection = f"the operator's code replaced {changed[0]}"
+    now = guards.instruments(device, torch.nn.functional)
+    objection = guards.replaced_instrument(instruments, now) or caller.objection
     if request.job.must_use_kernel and not objection:
         objection = _bypass(caller, library, request.products[0], last_inputs, answers[-1])
     return {"answers": answers, "timing": asdict(measured), "objection": objection}
@@ -56,18 +54,14 @@ class _Caller:
         self.objection: str | None = None
         self._device = device
         self._output_bytes = output_bytes
-        self._buffers: dict[object, Tensor] = {}
+        self._buffers: defaultdict[object, Buffers] = defaultdict(lambda: Buffers(device))
 
     def place(self, inputs: Sequence[Any]) -> list[Any]:
-        positions = iter(range(len(tensors(inputs))))
+        buffers, positions = self._buffers_for(inputs), count()
+        return map_tensors(lambda tensor: buffers.put(f"input {next(positions)}", tensor), inputs)
 
-        def placed(tensor: Tensor) -> Tensor:
-            key = (next(positions), tensor.dtype, tensor.shape)
-            if key not in self._buffers:
-                self._buffers[key] = self._device.put(tensor)
-            return self._buffers[key].copy_(tensor)
-
-        return map_tensors(placed, inputs)
+    def _buffers_for(self, inputs: Sequence[Any]) -> Buffers:
+        return self._buffers[tuple(tensor.shape for tensor in tensors(inputs))]
 
     def answer(self, title: str, inputs: Sequence[Any]) -> list[Tensor]:
         announce(title)
@@ -77,8 +71,9 @@ class _Caller:
             self._device.synchronize()
         answer = [output.clone() for output in guards.fetch_outputs(self._device, result)]
         pairs = zip(count(), tensors(inputs), tensors(placed))
-        if not self.objection and (change := guards.changed_input(self._device, pairs)):
-            self.objection = f"on {title}, {change}"
+        breach = self._buffers_for(inputs).overrun() or guards.changed_input(self._device, pairs)
+        if breach and not self.objection:
+            self.objection = f"on {title}, {breach}"
         return answer
 
 
@@ -100,14 +95,3 @@ def _bypass(
     if str(kernels.resolve()) not in Path("/proc/self/maps").read_text():
         return f"the {kernels.name} that was built was never loaded; an older copy may have been"
     return None
-
-
-def _instruments(device: Device) -> dict[str, Callable[..., Any]]:
-    """The functions that the timing of either model rests on."""
-    owners: list[Any] = [time, timing, torch.nn.functional, *type(device).__mro__]
-    return {
-        f"{owner.__name__}.{name}": member
-        for owner in owners
-        for name, member in vars(owner).items()
-        if callable(member)
-    }

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
@@ -20,15 +21,10 @@ _SCHEDULING = Path("/proc/thread-self/schedstat")
 def race(
     device: Device, settings: TimingSettings, custom: Model, reference: Model, inputs: Sequence[Any]
 ) -> Timing:
-    def finishing(model: Model) -> Work:
-        def work() -> None:
-            model(*inputs)
-            device.synchronize()  # Events alone would miss work on a side stream.
-
-        return work
-
     changing = cast(Device, _ChangingInputs(device, inputs, cold=settings.cache == "cold"))
-    return measure(changing, settings, finishing(custom), ("Model", finishing(reference)))
+    return measure(
+        changing, settings, partial(custom, *inputs), ("Model", partial(reference, *inputs))
+    )
 
 
 class _ChangingInputs:

@@ -122,7 +122,10 @@ function factsCard(result) {
     Shapes: result.shapes,
     Parameters: result.params,
     Row: result.row_id,
-    Provider: and(result.provider, result.judged_by === "rules" && "not run: the argument rules judged this row"),
+    Provider: and(result.provider, {
+      rules: "not run: the argument rules judged this row",
+      itself: "the same call gave the output and the golden",
+    }[result.judged_by]),
     Device: and(result.device_id, result.chip),
     Run: result.run_id,
     Explain: command("explain"),
