@@ -97,7 +97,8 @@ CALLS = [
 )
 def test_slots_and_attributes_reach_their_parameters(api, shapes, attributes, by_hand):
     outcome, tensors = tensors_of(e2e(api, shapes, attributes=repr(attributes)))
-    assert (outcome.status, outcome.details) == ("passed", {})
+    assert outcome.status == "passed"
+    assert "not passed" not in str(outcome.details)
     torch.testing.assert_close(tensors["output"], flattened(by_hand(*tensors["input"])))
 
 

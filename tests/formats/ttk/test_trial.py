@@ -122,7 +122,7 @@ def test_the_reference_is_promoted_as_in_ttk():
 
 def test_the_rows_tolerances_serve_close_but_not_mixed_and_the_jobs_beat_them():
     row = HALF | {"precision_tolerances": "((0.001, 0.05),)"}
-    tail = provider(bad_tail)
+    tail = provider(lambda a, b: [a + b + (torch.arange(100) >= 96)])
     assert run_row(row, **tail).status == "failed"
     assert run_row(HALF, compare="close", **tail).status == "failed"
     assert run_row(row, compare="close", **tail).status == "passed"
@@ -152,7 +152,7 @@ def test_a_wrong_baseline_gives_no_speedup_and_fails_no_row():
 def test_a_kernel_that_goes_wrong_while_it_is_timed_fails():
     calls = iter([True])
     drifting = provider(lambda a, b: [a + b] if next(calls, False) else bad_tail(a, b))
-    assert run_case(as_perf(to_case(HALF)), **QUICK, **drifting).reason.startswith("after timing")
+    assert run_case(as_perf(to_case(HALF)), **QUICK, **drifting).reason.startswith("while timed")
 
 
 @pytest.mark.parametrize(
