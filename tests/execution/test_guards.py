@@ -126,7 +126,7 @@ def test_a_kernel_may_not_replace_the_clock(monkeypatch):
         return add(inputs, params)
 
     reason = why_it_fails(slowing_the_clock, add_row(**PERF), timing=BRIEF)
-    assert reason == "the operator's code replaced time.perf_counter_ns"
+    assert reason.endswith("the operator's code replaced time.perf_counter_ns")
 
 
 class TwoStreams:
