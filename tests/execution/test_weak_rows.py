@@ -86,7 +86,7 @@ def test_inputs_that_test_nothing_are_followed_by_others(cells):
 
 def test_a_condition_that_is_always_false_is_made_true_in_places():
     cells = row(
-        "Where", {}, "8,8;8,8;1,8", "int8;float16;float16", DataGenType="random;random;random"
+        "Where", {}, "8;8,8;1,8", "int8;float16;float16", DataGenType="random;random;random"
     )
     cells["DataGenRange"] = "0,1;-5,5;-5,5"
     why_it_fails(lambda inputs, _: [inputs[2].expand(8, 8).clone()], cells)
