@@ -12,7 +12,7 @@ class Incomplete(FarmError):
 
 
 class BadCell(FarmError):
-    """One cell cannot be read. It spoils its own row and no other."""
+    """One cell cannot be read. This makes its own row invalid, and no other."""
 
     def __init__(self, column: str, cause: str) -> None:
         super().__init__(column, cause)
@@ -30,7 +30,7 @@ class RuntimeFault(Exception):
 
 
 class TooLarge(Exception):
-    """The case would not fit in memory. Raised before anything is allocated."""
+    """The case would not fit in memory. This is raised before anything is allocated."""
 
 
 def shown(value: object) -> str:
@@ -40,12 +40,12 @@ def shown(value: object) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception on one line, fit for a result's reason."""
+    """Returns an exception on one line, fit for a result's reason."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]
 
 
 def describe_exit(code: int) -> str:
-    """How a process ended. A negative code is a signal's."""
+    """Returns how a process ended. A negative code is a signal's."""
     if code >= 0:
         return f"exited with status {code}"
     names = {number.value: number.name for number in signal.Signals}  # Real-time ones have none.

@@ -35,6 +35,9 @@ def _anchored_in_section(path: Path, info: ValidationInfo) -> Path:
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 SocName = Annotated[Soc, BeforeValidator(_soc)]
 JobPath = Annotated[Path, AfterValidator(_anchored)]
-"""Relative to the job's file; on the command line, to the current folder."""
+"""The path is relative to the job's file.
+
+On the command line, it is relative to the current folder.
+"""
 SectionPath = Annotated[Path, AfterValidator(_anchored_in_section)]
-"""Relative to the `folder` setting of the job file in which it is written."""
+"""The path is relative to the `folder` setting of the job file in which it is written."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Status(StrEnum):
-    """From best to worst: where rows share a case id, history keeps the worst."""
+    """The members go from best to worst. Where rows share a case id, history keeps the worst."""
 
     SKIPPED = "skipped"
     UNSUPPORTED = "unsupported"
@@ -28,7 +28,7 @@ class Status(StrEnum):
 
 
 NOT_RUN = frozenset({Status.SKIPPED, Status.UNSUPPORTED})
-"""Counted in every summary; they fail only a strict sweep."""
+"""These are counted in every summary. They fail only a strict sweep."""
 
 BLAMED = frozenset({Status.FAILED, Status.OOM, Status.TIMEOUT, Status.CRASHED})
 """The thing under test is at fault."""
@@ -77,7 +77,7 @@ class Accuracy:
     diagnosis: str | None = None
     diagnosis_class: str | None = None
     output_hash: str | None = None
-    """Of a failing output's bytes."""
+    """The hash of a failing output's bytes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +106,7 @@ class Outcome:
     against a golden that the same call gave. Otherwise `provider`."""
     actual_error: str | None = None
     accuracy: Accuracy | None = None
-    """None when nothing was compared."""
+    """This is None when nothing was compared."""
     reference: str | None = None
     """Where the expected values came from, with that source's version."""
     deterministic: bool | None = None
@@ -118,7 +118,10 @@ class Outcome:
     duration_s: float | None = None
     log: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
-    """Stored as JSON: whatever only one kind of case has, such as evidence or build stages."""
+    """Whatever only one kind of case has, such as evidence or build stages.
+
+    It is stored as JSON.
+    """
     artifacts: dict[str, bytes] = field(default_factory=dict)
     """Files to keep beside the result, by name."""
     follow_ups: tuple[Case, ...] = ()

@@ -67,7 +67,9 @@ def _import_extensions() -> None:
 
 
 def unknown(noun: str, name: str, known: list[str]) -> FarmError:
-    """The error for a name that is not among `known`: it lists them, or the nearest of many."""
+    """Returns the error for a name that is not among `known`: it lists them, or the nearest of
+    many.
+    """
     if len(known) <= 15:
         return FarmError(f"unknown {noun} {name!r}; choose from {', '.join(known)}")
     nearest = difflib.get_close_matches(name, known, n=3, cutoff=0)

@@ -48,7 +48,7 @@ class DumpSettings(Section):
     on_fail: bool = False
     format: Literal["bin", "npy", "pt", "print"] = "bin"
     budget_mb: PositiveFloat = 1024
-    """For the whole run. Dumps past it are left out, and the result says so."""
+    """The budget is for the whole run. Dumps past it are left out, and the result says so."""
 
 
 class Settings(Section):
@@ -91,7 +91,7 @@ class Settings(Section):
 
     @property
     def providers(self) -> list[str]:
-        """Every provider that has a part in the sweep."""
+        """Returns every provider that has a part in the sweep."""
         return [name for name in (self.provider, self.baseline, self.third_party) if name]
 
 

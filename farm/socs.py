@@ -36,7 +36,7 @@ class Soc(StrEnum):
 
     @classmethod
     def named(cls, name: str) -> "Soc":
-        """The family as a user types it: in any case, with or without `Ascend`."""
+        """Finds the family that a user types: in upper or lower case, with or without `Ascend`."""
         for soc in cls:
             if name.strip().lower() in (soc.lower(), soc.lower().removeprefix("ascend")):
                 return soc
@@ -44,7 +44,7 @@ class Soc(StrEnum):
 
     @classmethod
     def of_chip(cls, chip: str) -> "Soc":
-        """The family of a chip as the runtime names it, such as `Ascend910B3`."""
+        """Returns the family of a chip as the runtime names it, such as `Ascend910B3`."""
         name = chip.lower()
         if name == "ascend910b":  # With no model number, this is a first-generation chip.
             return cls.ASCEND_910A

@@ -4,12 +4,12 @@ import re
 
 
 def differs_only_in_style(name: str, other: str) -> bool:
-    """Whether the names are equal apart from case, spaces and punctuation."""
+    """Says whether the names are equal apart from case, spaces and punctuation."""
     return _letters(name) == _letters(other)
 
 
 def is_near_miss(name: str, other: str) -> bool:
-    """Whether, style apart, at most one letter is wrong, missing, added or swapped."""
+    """Says whether, style apart, at most one letter is wrong, missing, added or swapped."""
     first, second = _letters(name), _letters(other)
     while first and first[0] == second[:1]:
         first, second = first[1:], second[1:]

@@ -23,7 +23,7 @@ class ChangeState(StrEnum):
     RECOVERED = "recovered"
     ACCEPTED = "accepted"
     LAPSED = "lapsed"
-    """It never recovered, but the case is no longer run this way."""
+    """The case never recovered, but it is no longer run this way."""
     FLAKY = "flaky"
     IMPROVEMENT = "improvement"
 
@@ -48,7 +48,9 @@ class Change:
     unit: str | None
     """The unit of the measure that changed. A status has none."""
     evidence: str
-    """`step`, `creep`, `flapping`, or `confirmed` by a second measurement in the same sweep."""
+    """This is `step`, `creep`, `flapping`, or `confirmed` by a second measurement in the same
+    sweep.
+    """
     group: str
     suspects: tuple[str, ...]
     """Each names something that differed from the run before."""

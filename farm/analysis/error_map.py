@@ -26,7 +26,7 @@ def to_text(error_map: ErrorMap) -> str:
 
 
 def to_svg(error_map: ErrorMap) -> str:
-    """One `<svg>` element, fit to be a file or part of a page. It holds numbers only."""
+    """Returns one `<svg>` element, fit to be a file or part of a page. It holds numbers only."""
     cells = error_map["cells"]
     step_x = min(_WIDTH // len(cells[0]), 40)
     step_y = min(_MOST_HEIGHT // len(cells), 40)

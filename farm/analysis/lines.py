@@ -34,7 +34,7 @@ class Lines:
         return self.offsets[1:] - 1
 
     def varying(self) -> Ints:
-        """The lines whose values are not all equal."""
+        """Returns the lines whose values are not all equal."""
         if not len(self):
             return np.empty(0, np.int64)
         starts = self.offsets[:-1]
@@ -43,7 +43,7 @@ class Lines:
 
 
 def collapse(rows: Ints, lines: Ints, runs: Ints, values: Floats, *, median: bool) -> Lines:
-    """One point for each line and run: the largest of its rows' values, or their median.
+    """Returns one point for each line and run: the largest of its rows' values, or their median.
 
     Within a line, `runs` must be in order already.
     """
@@ -67,7 +67,7 @@ def collapse(rows: Ints, lines: Ints, runs: Ints, values: Floats, *, median: boo
 
 
 def firsts(codes: Ints) -> Bools:
-    """Where a stretch of equal codes begins."""
+    """Returns where a stretch of equal codes begins."""
     first = np.ones(len(codes), bool)
     np.not_equal(codes[1:], codes[:-1], out=first[1:])
     return first

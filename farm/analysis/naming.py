@@ -14,7 +14,7 @@ def is_soc(soc: str, typed: str) -> bool:
 
 
 def case_ids(typed: str, known: Collection[tuple[str, str]]) -> list[str]:
-    """Among pairs of id and name: the cases with this name, id, or beginning of an id."""
+    """Finds, among pairs of id and name, the cases with this name, id, or beginning of an id."""
     found = [id_ for id_, name in known if typed in (id_, name)] or [
         id_
         for id_, name in known

@@ -62,7 +62,7 @@ _COLUMNS = (*_AS_STORED, "soc", "target_soc", "status", "output_hash", "error_ba
 class Pattern:
     op: str
     pattern: str
-    """A key of `_ADVICE`."""
+    """This is a key of `_ADVICE`."""
     evidence: str
     cause: str
     next_step: str
@@ -102,10 +102,13 @@ class _Trial:
 class _Split(NamedTuple):
     pattern: str
     inside: str
-    """Completes "cases ..."."""
+    """This text completes the phrase "cases ..."."""
     holds: Callable[[_Trial], bool]
     others: Callable[[_Trial], object] | None = None
-    """All that the split is not about, where two trials that agree on it make an experiment."""
+    """Returns everything that the split is not about.
+
+    Two trials that agree on it make an experiment.
+    """
 
 
 def find_patterns(store: Store, run: Run) -> list[Pattern]:
@@ -134,7 +137,7 @@ def find_patterns(store: Store, run: Run) -> list[Pattern]:
 
 
 def _trials(store: Store, run: Run, ops: Sequence[str] | None = None) -> list[_Trial]:
-    """Of the operators in `ops`, or else of those that fail. Repeated rows count once."""
+    """Returns the trials of `ops`, or else of the operators that fail. Repeated rows count once."""
     table = read_columns(store, run, [*_COLUMNS, "stands", "judged_by", "expected_error"])
     table = table.filter(
         pc.field("stands")
@@ -188,7 +191,10 @@ def _stale(now: list[_Trial], before: list[_Trial], changed: str) -> Iterator[tu
 
 
 def _explanations(trials: list[_Trial], scope: str = "") -> list[tuple[str, str]]:
-    """The narrowest splits that hold every failure; failing that, the same within one mode."""
+    """Returns the narrowest splits that hold every failure.
+
+    If there is none, it looks within each mode.
+    """
     failures = [trial for trial in trials if trial.failed]
     if not failures:
         return []
@@ -219,7 +225,9 @@ def _explanations(trials: list[_Trial], scope: str = "") -> list[tuple[str, str]
 
 
 def _tells(split: _Split, inside: list[_Trial], trials: list[_Trial]) -> bool:
-    """Most trials inside fail, and either an experiment or the odds rule out a coincidence."""
+    """Says whether most trials inside fail, and an experiment or the odds rule out a
+    coincidence.
+    """
     if split.pattern == "half_types" and not any(t.dtype == "float32" for t in trials):
         return False
     failures = [trial for trial in inside if trial.failed]

@@ -56,7 +56,10 @@ class PassRate:
     pass_rate: float | None
     rules_passed: int
     rules_tested: int
-    """Judged by our rules. They check the row and not the operator, so the rate omits them."""
+    """These rows were judged by our rules, which check the row and not the operator.
+
+    The rate omits them.
+    """
     self_checked: int
     """They passed against a golden from the very call under test. The rate omits them too."""
     skipped: int
@@ -135,7 +138,7 @@ class Report:
 
     @cached_property
     def problems_of_the_sweep(self) -> list[str]:
-        """The problems that belong to no single row."""
+        """Returns the problems that belong to no single row."""
         problems = [
             f"the known failure {entry['case']} ({entry['reason']}) expired on {entry['expires']}"
             for entry in self.expired
@@ -155,12 +158,12 @@ class Report:
 
     @cached_property
     def regressions(self) -> list[Record]:
-        """The regressions that the sweep opened, as they were when it ended."""
+        """Returns the regressions that the sweep opened, as they were when it ended."""
         return read_regressions(self.store, self.run)
 
     @cached_property
     def expired(self) -> list[Record]:
-        """The job's known failures that had expired on the day when the run ended."""
+        """Returns the job's known failures that had expired on the day when the run ended."""
         day = (self.run.finished_at or self.run.started_at).astimezone().date().isoformat()
         return [entry for entry in self.run.job.get("known_failures", ()) if entry["expires"] < day]
 
@@ -215,7 +218,7 @@ class Report:
 
     @property
     def now_passing(self) -> list[Record]:
-        """The rows that are listed as known failures, and passed."""
+        """Returns the rows that are listed as known failures, and passed."""
         return self._where(self._judged_as(RowVerdict.PASSED) & _IS_KNOWN)
 
     @property
@@ -248,7 +251,7 @@ class Report:
 
     @cached_property
     def detailed(self) -> list[tuple[Record, Details]]:
-        """The rows that have notes, build stages or dumps that were left out."""
+        """Returns the rows that have notes, build stages or dumps that were left out."""
         has_some = pc.match_substring_regex(pc.field("details"), '"(notes|stages|dumps_over_bud)')
         rows = self._results.filter(has_some).select([*self._columns, "details"]).to_pylist()
         return [(row, Details.of(row.pop("details"))) for row in rows]

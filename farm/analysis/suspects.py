@@ -28,7 +28,10 @@ class Suspects:
         self._facts = cache(lambda scene: _facts(history.runs[scene.run], scene))
 
     def between(self, good_row: int, bad_row: int, *, simulated: bool) -> tuple[str, ...]:
-        """The likeliest first. What is `simulated` does not depend on where it ran."""
+        """Lists what differed, the likeliest cause first.
+
+        A `simulated` result does not depend on where it ran.
+        """
         old, new = (self._facts(self._scene(row)) for row in (good_row, bad_row))
         moved = old.get("node") != new.get("node")
         idle = ("node", "card") if simulated else ("card",) if moved else ()
@@ -63,7 +66,8 @@ def _facts(run: Run, scene: _Scene) -> dict[str, str]:
 
 
 def groups(runs: Sequence[Run], candidates: Sequence[Sequence[int]]) -> list[str]:
-    """A group for each change, given the runs in which it may have started, likeliest first.
+    """Returns a group for each change, given the runs in which it may have started, likeliest
+    first.
 
     A change whose start is in doubt joins the run in which most others started.
     """

@@ -16,11 +16,11 @@ class Timings(NamedTuple):
     latencies: Floats
     offsets: Ints
     expected_noise: Floats
-    """For each line: what its kind of device, or the spread of its samples, suggests."""
+    """The noise of each line, as its kind of device or the spread of its samples suggests."""
     remeasured: Ints
     """The points that were measured twice."""
     first_measurements: Floats
-    """Of those."""
+    """The first measurement of each point in `remeasured`."""
 
 
 def timings_of(history: History) -> Timings:
@@ -36,7 +36,7 @@ def timings_of(history: History) -> Timings:
 
 
 def _expected_noise(history: History) -> Floats:
-    """By a line's first points. Later ones would not add much, as its own noise shows by then."""
+    """Estimates the noise from a line's first points. After those, the line shows its own noise."""
     lines = history.of(LATENCY)
     points = np.minimum(lines.offsets[:-1, None] + np.arange(8), lines.last_points[:, None])
     spreads = (
@@ -66,7 +66,9 @@ def _drag(history: History) -> Floats:
 
 
 def _quantile_among(groups: Ints, values: Floats, share: float) -> tuple[Floats, Ints]:
-    """For each value: the value at or below that share of its group, and the group's size."""
+    """Returns, for each value, the value at or below that share of its group, and the group's
+    size.
+    """
     sizes = np.bincount(groups)
     places = np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(int)
     return values[np.lexsort((values, groups))][places[groups]], sizes[groups]

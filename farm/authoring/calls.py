@@ -15,7 +15,7 @@ from farm.operators.status import Code, Ending, Stage
 from farm.socs import Soc
 
 MOST_ELEMENTS = 1 << 25
-"""Of a generated row's inputs and outputs together."""
+"""The most elements in a generated row's inputs and outputs together."""
 
 
 class RuleCheck(NamedTuple):
@@ -30,7 +30,7 @@ class RuleCheck(NamedTuple):
 
 @dataclass
 class RulesVerdict:
-    """Filled in as far as the call got."""
+    """What the rules say of a call. The fields are filled in as far as the call got."""
 
     broken: RuleCheck | None = None
     reason: str = ""
@@ -38,7 +38,7 @@ class RulesVerdict:
     applied: list[RuleCheck] = field(default_factory=list)
     operator: Operator | None = None
     inputs: tuple[Input, ...] = ()
-    """With the specs that `customize` really gives them."""
+    """The inputs, with the specs that `customize` really gives them."""
     inferred: tuple[TensorSpec, ...] | None = None
 
 
@@ -60,7 +60,10 @@ class OperatorCall:
         return sum(spec.elements for spec in (*self.specs, *(self.outputs or ())))
 
     def verdict(self, soc: Soc, until: Stage | None = None) -> RulesVerdict:
-        """Stages C, I and S, or up to `until`. Raises Unsupported for a mode without rules."""
+        """Applies stages C, I and S, or those up to `until`.
+
+        Raises Unsupported for a mode without rules.
+        """
         verdict = RulesVerdict()
         with recording() as record:
             for stage in (Stage.CREATE, Stage.INFER, Stage.SETUP):

@@ -9,7 +9,7 @@ from farm.socs import Soc
 
 
 def named(name: str) -> type[Operator]:
-    """`RmsNormOperation`, `RmsNorm` or `rms_norm`."""
+    """Finds an operator by a name such as `RmsNormOperation`, `RmsNorm` or `rms_norm`."""
     kinds = {_key(known): OPERATORS[known] for known in OPERATORS.names()}
     if _key(name) not in kinds:
         raise unknown("operator", name, [kind.__name__ for kind in kinds.values()])

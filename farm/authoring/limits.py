@@ -1,4 +1,4 @@
-"""LintIssue an operator's limits, by growing its examples until the rules refuse them."""
+"""Finds an operator's limits, by growing its examples until the rules refuse them."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -23,11 +23,11 @@ _Grown = Callable[[int], OperatorCall | None]
 class Limit:
     at: OperatorCall
     past: OperatorCall | None
-    """None where the example itself stops growing."""
+    """The first call beyond the limit. It is None where the example itself stops growing."""
 
 
 def find_limits(kind: type[Operator], socs: Sequence[Soc]) -> list[Limit]:
-    """One for each check and size, however many modes and dtypes share it."""
+    """Returns one limit for each check and size, however many modes and dtypes share it."""
 
     @cache
     def sized(axis: int, size: int) -> dict[object, OperatorCall]:

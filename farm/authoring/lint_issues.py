@@ -45,7 +45,7 @@ class LintCheck(StrEnum):
 @dataclass(frozen=True)
 class LintIssue:
     case: Case
-    """For an issue about an operator, its first row."""
+    """The row at fault. For an issue about an operator, it is the operator's first row."""
     fault: LintCheck
     message: str
 

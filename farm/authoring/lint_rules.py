@@ -19,7 +19,7 @@ from farm.socs import Soc
 from farm.tensors.draws import Draws
 
 _MOST_CUSTOMIZED = 1 << 20
-"""Elements. Larger inputs are not built just to see which of them `customize` fills."""
+"""Inputs with more elements than this are not built just to see which of them `customize` fills."""
 
 
 def lint_rules(cases: Sequence[Case], socs: Sequence[Soc]) -> Iterator[LintIssue]:
@@ -122,7 +122,7 @@ def _degenerate(tensor: Input) -> str | None:
 
 
 def _mended(op: Operator, inputs: Sequence[Input]) -> set[int]:
-    """The inputs whose range neither the farm nor ATB's runner looks at."""
+    """Returns the inputs whose range neither the farm nor ATB's runner looks at."""
     customized = {index for index, tensor in enumerate(inputs) if is_customized(tensor)}
     small = sum(tensor.spec.elements for tensor in inputs) <= _MOST_CUSTOMIZED
     if customized and (small or type(op).customize is Operator.customize):

@@ -68,12 +68,16 @@ _SPEC_CHANGES: dict[str, _SpecChange] = {
 
 
 def _sizes(size: int) -> list[int]:
-    """Just off, off by an alignment, and past the limits that chips have."""
+    """Returns sizes that are off by one, off by an alignment, and past the limits that chips
+    have.
+    """
     return [size + 1, size + 16, 2 * size, 1, 8, 144, 1056, 8192, 1 << 17]
 
 
 def _changed(specs: Sequence[TensorSpec], change: _SpecChange) -> Iterator[list[TensorSpec]]:
-    """Each tensor alone, then with its equals, to get behind the checks that they agree."""
+    """Changes each tensor alone, and then with its equals, to get past the checks that they
+    agree.
+    """
     for index, spec in enumerate(specs):
         for new in change(spec):
             if new != spec:
@@ -97,7 +101,7 @@ def _with_specs(call: OperatorCall, specs: Sequence[TensorSpec], name: str) -> O
 def _param_changes(
     params: Mapping[str, Any], settings: Sequence[Mapping[str, Any]]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The key that changed, and all the parameters."""
+    """Yields the key that changed, together with all the parameters."""
     for key, value in settings[0].items():
         seen = [other[key] for other in settings if key in other]
         if isinstance(value, dict):

@@ -56,7 +56,7 @@ def _random(call: OperatorCall) -> OperatorCall:
 
 
 def _is_modest(call: OperatorCall) -> bool:
-    """Two devices of any size can run it."""
+    """Says whether two devices of any size can run the call."""
     return call.elements <= MOST_ELEMENTS and call.params.get("rankSize", 1) <= 2
 
 

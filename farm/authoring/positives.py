@@ -41,7 +41,9 @@ _FEWEST = 5
 def func_positives(
     kind: type[Operator], limits: Sequence[Limit], socs: Sequence[Soc]
 ) -> list[OperatorCall]:
-    """The usual sizes, spread over the modes; each limit; then the modes and dtypes left out."""
+    """Chooses the usual sizes across the modes, then each limit, then the modes and dtypes that
+    are left.
+    """
     chooser = _Chooser(kind, socs)
     for rows, width, dtype in _FUNC_SIZES:
         chooser.choose(rows, width, dtype, vary=True)
@@ -53,7 +55,7 @@ def func_positives(
 
 
 def perf_positives(kind: type[Operator], socs: Sequence[Soc]) -> list[OperatorCall]:
-    """The most used mode, from small to large."""
+    """Chooses calls of the most used mode, from small to large."""
     chooser = _Chooser(kind, socs)
     for rows, width, dtype in _PERF_SIZES:
         chooser.choose(rows, width, dtype, vary=False)
@@ -71,7 +73,7 @@ class _Chooser:
         self._kind = kind
         self._socs = socs
         self._uses: Counter[str] = Counter()
-        """Of modes and of dtypes."""
+        """How often each mode and each dtype has been used."""
 
     def choose(self, rows: int, width: int, dtype: DType, *, vary: bool) -> None:
         """Prefers a mode that keeps the width as it is, and that every SoC accepts."""
@@ -96,7 +98,7 @@ class _Chooser:
                 self.take(call)
 
     def top_up(self) -> None:
-        """For an operator whose rules leave few of the usual sizes distinct."""
+        """Adds calls for an operator whose rules leave few of the usual sizes distinct."""
         for rows in (2, 4, 8, 32, 64):
             for call in islice(self._candidates(rows, 32 * rows), len(self.chosen) < _FEWEST):
                 self.take(call)

@@ -21,14 +21,20 @@ SMALL = (6, 96)
 
 
 def samples(kind: type[Operator], rows: int, width: int, socs: Sequence[Soc]) -> list[OperatorCall]:
-    """Named after their examples. The rules may refuse some, for their size or on one SoC."""
+    """Returns calls that are named after their examples.
+
+    The rules may refuse some, for their size or on one SoC.
+    """
     return [
         call for example in kind.examples(rows, width) for call in calls_of(kind, example, socs)
     ]
 
 
 def calls_of(kind: type[Operator], example: Example, socs: Sequence[Soc]) -> Iterator[OperatorCall]:
-    """One for each signature; in float16 if the parameters are refused and so have none."""
+    """Yields a call for each signature.
+
+    If the parameters are refused, there is none, and float16 is used.
+    """
     found: dict[tuple[SignatureSlot, ...], None] = {}
     for soc in socs:
         with suppress(Refusal, Unsupported):
@@ -46,7 +52,9 @@ def _input(example: Example, index: int, slot: SignatureSlot) -> Input:
 
 
 def completed(call: OperatorCall, socs: Sequence[Soc]) -> OperatorCall | None:
-    """With its real inputs and its outputs, as on the first SoC that accepts it, if one does."""
+    """Returns the call with its real inputs and outputs, as on the first SoC that accepts it, if
+    one does.
+    """
     for soc in socs:
         with suppress(Unsupported):
             verdict = call.verdict(soc)
@@ -56,7 +64,9 @@ def completed(call: OperatorCall, socs: Sequence[Soc]) -> OperatorCall | None:
 
 
 def checks_of(kind: type[Operator], socs: Sequence[Soc]) -> set[RuleCheck]:
-    """The checks that the examples meet on these SoCs, but for those that bar only other SoCs."""
+    """Returns the checks that the examples meet on these SoCs, except those that bar only other
+    SoCs.
+    """
     applied: set[RuleCheck] = set()
     broken: dict[Soc, set[RuleCheck | None]] = {soc: set() for soc in Soc}
     for call, soc in product(samples(kind, *SMALL, socs), Soc):

@@ -12,7 +12,10 @@ from farm.formats.atb import reader
 
 
 def split(path: Path) -> dict[Kind, str]:
-    """Each kind that has rows. A comment goes with the row below it; the header goes to both."""
+    """Returns the text of each kind that has rows.
+
+    A comment goes with the row below it, and the header goes to both.
+    """
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise FarmError(f"{path}: only text can be split; save the sheet as CSV")
     table = read_table(path, reader.is_header, "ATB's columns (CaseName, OpName, OpParam, ...)")

@@ -24,7 +24,7 @@ class Support:
     op: str
     target_soc: str
     rows: int = 0
-    """Those that were not skipped."""
+    """The number of rows that were not skipped."""
     supported: int = 0
     positives: int = 0
     positives_passed: int = 0
@@ -46,7 +46,7 @@ class Support:
 
 
 def tally(results: Iterable[Mapping[str, Any]]) -> list[Support]:
-    """By operator and target SoC, then each SoC's total."""
+    """Counts the rows by operator and target SoC, and then adds each SoC's total."""
     found: dict[tuple[str, str], Support] = {}
     for result in results:
         if result["status"] != Status.SKIPPED:

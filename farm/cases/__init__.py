@@ -1,1 +1,1 @@
-"""Case files in, frozen cases out. Nothing here imports torch."""
+"""The model of a case. Nothing here imports torch."""

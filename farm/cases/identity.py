@@ -6,13 +6,16 @@ from typing import Any
 
 
 def case_id(*what_it_computes: Any) -> str:
-    """The id of anything JSON can hold. Key order and `2.0` against `2` make no difference."""
+    """Returns the id of anything JSON can hold.
+
+    Key order and `2.0` against `2` make no difference.
+    """
     text = json.dumps(canonical(what_it_computes), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def canonical(value: Any) -> Any:
-    """`value` with every whole float as an int."""
+    """Returns `value` with every whole float as an int."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     if isinstance(value, dict):

@@ -62,7 +62,7 @@ class DType(StrEnum):
 
     @property
     def atb_name(self) -> str:
-        """The only spelling that ATB's own runner reads."""
+        """Returns the only spelling that ATB's own runner reads."""
         return _ATB_NAMES.get(self.value, self.value)
 
 

@@ -17,7 +17,7 @@ _LABEL, _WIDTH = 12, 100
 
 
 def case_options(command: F) -> F:
-    """How to name one stored result."""
+    """Adds the options that name one stored result."""
     for option in (
         store_option,
         track_option,

@@ -36,7 +36,7 @@ def sim() -> None:
 
 @contextmanager
 def _units(folder: Path, name: str) -> Iterator[list["Unit"]]:
-    """Once they have been read, says which lines were passed over."""
+    """Yields the units. Once they have been read, it says which lines were passed over."""
     from farm.formats.simulator.logs.instructions import COMPLETION_LOG, ISSUE_LOG, find_units
 
     units = [unit for unit in find_units(folder) if name in unit.name]

@@ -43,7 +43,10 @@ _LONGEST_TEMP_PATH = 24
 
 @contextmanager
 def embedded(kind: str, workers: int | None) -> Iterator[None]:
-    """A one-node Ray with this host's devices. It listens on loopback and contacts nothing."""
+    """Starts a one-node Ray with this host's devices.
+
+    It listens on loopback and contacts nothing.
+    """
     resources, labels = _offer_devices(kind, workers)
     with (
         confined() as folder,
@@ -63,7 +66,7 @@ def embedded(kind: str, workers: int | None) -> Iterator[None]:
 
 
 def _offer_devices(kind: str, workers: int | None) -> tuple[dict[str, float], dict[str, str]]:
-    """The node's resources and labels. Ray hands out the ids in the visibility variable."""
+    """Returns the node's resources and labels. Ray hands out the ids in the visibility variable."""
     device = DEVICES[kind]
     cards = device.discover()
     resources: dict[str, float] = {"CPU": workers or min(len(os.sched_getaffinity(0)), _MOST_SLOTS)}

@@ -29,7 +29,9 @@ class Node:
 
     @property
     def placement(self) -> dict[str, Any]:
-        """The options that put an actor or a task here, with no resource but those added."""
+        """Returns the options that put an actor or a task here, with no resource but those
+        added.
+        """
         return {"num_cpus": 0, "label_selector": {"ray.io/node-id": self.id}}
 
     def cards(self, kind: str) -> list[Card]:

@@ -26,7 +26,10 @@ def load_plugins(paths: Sequence[Path]) -> None:
 def load(
     paths: list[Path], dtype: str | None, expected_dtype: str | None, shape: Shape | None
 ) -> list[Tensor]:
-    """The output, its reference and perhaps a third party's. A raw file takes after the others."""
+    """Loads the output, its reference and perhaps a third party's.
+
+    A raw file gets the dtype and shape of the others.
+    """
     files = list(map(tensor_files.read, paths))
     given = [name and tensor_files.dtype_named(name) for name in (dtype, expected_dtype)]
     ours = given[0] or files[0].dtype or given[1] or files[1].dtype

@@ -38,7 +38,7 @@ def explain(store: Store, stored: Stored) -> dict[str, Any]:
 
 
 def of_outcome(outcome: Outcome) -> dict[str, Any]:
-    """The same verdict and findings, for an outcome that is in no store."""
+    """Returns the same verdict and findings, for an outcome that is in no store."""
     return {
         "status": outcome.status.value,
         "reason": outcome.reason,
@@ -48,7 +48,7 @@ def of_outcome(outcome: Outcome) -> dict[str, Any]:
 
 
 def _history(store: Store, stored: Stored) -> list[Record]:
-    """The case's series in the runs up to this one, oldest first."""
+    """Returns the case's series in the runs up to this one, oldest first."""
     runs = up_to(store, stored.run)
 
     def worst(run: Run) -> Record | None:

@@ -30,7 +30,10 @@ class Stored:
 
 
 def find(store: Store, case: str, track: str, run: str | None, soc: str | None) -> Stored:
-    """By name, row id, or the start of a case id. Without `run`, in the last one that ran it."""
+    """Finds a result by name, row id, or the start of a case id.
+
+    Without `run`, it takes the last run of the case.
+    """
     runs = [store.find(run, track)] if run else runs_of(store, track)[::-1]
     unrun: tuple[Run, Record] | None = None
     names: list[str] = []
@@ -62,7 +65,10 @@ def _is_for(row: Record, soc: str) -> bool:
 
 
 def _chosen(rows: Sequence[Record], case: str) -> Record:
-    """The worst result of one case. Of several that share a name, the only one that failed."""
+    """Chooses the worst result of one case.
+
+    If several cases share a name, it chooses the only one that failed.
+    """
     suspects = [row for row in rows if row["status"] in BLAMED] or rows
     if len({row["case_id"] for row in suspects}) > 1:
         lines = [

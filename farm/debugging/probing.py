@@ -20,7 +20,7 @@ _CURES = {
 }
 
 _LEAST_TILES = ((128, 256), (16, 256), (1, 256), (16, 32), (1, 32))
-"""Rows and columns, tried in turn."""
+"""The least numbers of rows and columns. They are tried in turn."""
 _MOST_GROWTH, _ALWAYS_AFFORDABLE = 8, 1 << 22
 
 
@@ -28,7 +28,7 @@ _MOST_GROWTH, _ALWAYS_AFFORDABLE = 8, 1 << 22
 class Probe:
     name: str
     cured: bool | None
-    """None where the probe does not apply to the case."""
+    """This is None where the probe does not apply to the case."""
     note: str
     case: Case | None = None
     outcome: Outcome | None = None
@@ -62,7 +62,7 @@ def _judged(name: str, case: Case, outcome: Outcome, failure: Outcome) -> Probe:
 
 
 def _aligned(row: Variants[Any]) -> Case | None:
-    """The last two axes, grown to powers of two. Any tile up to their size then divides them."""
+    """Grows the last two axes to powers of two. Any tile up to their size then divides them."""
     elements = sum(map(math.prod, row.shapes))
     for rows, columns in _LEAST_TILES:
         least = {shape[-2]: rows for shape in row.shapes if len(shape) > 1 and rows > 1}

@@ -15,7 +15,7 @@ from farm.outcome import Outcome
 
 _MOST_SECONDS = 600
 _READABLE = 1000
-"""Elements, beyond which nobody reads a tensor through."""
+"""Nobody reads through a tensor with more elements than this."""
 _TILES = [2**power for power in range(3, 21)]
 
 Places = frozenset[tuple[int, int]]
@@ -28,7 +28,7 @@ class Shrunk:
     outcome: Outcome
     tries: int
     finished: bool
-    """Otherwise time ran out, and a smaller case may exist."""
+    """If this is false, time ran out, and a smaller case may exist."""
 
 
 def shrink(replay: Replay, failure: Outcome) -> Shrunk:
@@ -42,7 +42,7 @@ def shrink(replay: Replay, failure: Outcome) -> Shrunk:
 
 
 def _descend(replay: Replay, best: Shrunk, signature: str | None, deadline: float) -> Shrunk:
-    """Shortens one group of dimensions at a time, until none gives way."""
+    """Shortens one group of dimensions at a time, until none can be shortened."""
     tried: set[str] = set()
     while True:
         row = row_of(best.case, replay.soc)
@@ -72,7 +72,7 @@ def _gist(reason: str | None) -> str:
 
 
 def _smaller(shapes: Sequence[Shape]) -> list[list[Shape]]:
-    """Smallest first, which is also cheapest first."""
+    """Lists smaller shapes. The smallest come first, because they are the cheapest to try."""
     lengths = {length for shape in shapes for length in shape}
     candidates = [
         [
@@ -87,7 +87,10 @@ def _smaller(shapes: Sequence[Shape]) -> list[list[Shape]]:
 
 
 def _parts_twins(before: Sequence[Shape], after: Sequence[Shape]) -> bool:
-    """Tensors of one shape would start to broadcast. Square ones may be a product's factors."""
+    """Says whether tensors of one shape would start to broadcast.
+
+    Square ones may be a product's factors.
+    """
     pairs = {(old, new) for old, new in zip(before, after, strict=True) if not _is_square(old)}
     return len(pairs) > len({old for old, _ in pairs})
 
@@ -97,7 +100,9 @@ def _is_square(shape: Shape) -> bool:
 
 
 def _groups(shapes: Sequence[Shape]) -> list[tuple[int, Places]]:
-    """Equal lengths are likely tied: all of them, those on one axis, or those of a product."""
+    """Groups equal lengths, which are probably tied: all of them, those on one axis, or those of
+    a product.
+    """
     groups: dict[tuple[object, ...], set[tuple[int, int]]] = defaultdict(set)
     for tensor, shape in enumerate(shapes):
         for axis, length in enumerate(shape):

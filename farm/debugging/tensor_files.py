@@ -22,7 +22,7 @@ from farm.registry import unknown
 from farm.tensors.dtypes import HIFLOAT8, cast, dtype_name, torch_dtype
 
 _DUMP_NAME = re.compile(r"_\d+_(\w+?)_shape_(\d+(?:x\d+)*|scalar)$")
-"""As `--dump` names its files."""
+"""This matches the names that `--dump` gives its files."""
 _ATB_HEADER = re.compile(rb"\A(?:[$\w.]+=[ -~]*\r?\n)+\$End")
 
 
@@ -34,7 +34,7 @@ class TensorFile:
     raw: bool
     dtype: torch.dtype | None
     shape: Shape | None
-    """These two as far as the file or its name tells."""
+    """The dtype and the shape are known only if the file or its name gives them."""
 
     def tensor(self, dtype: torch.dtype | None, shape: Shape | None) -> Tensor:
         if dtype is None:
@@ -82,7 +82,7 @@ def dtype_named(name: str) -> torch.dtype:
 
 
 def read(path: Path) -> TensorFile:
-    """By what the file starts with. Nothing in it is ever run."""
+    """Chooses a reader by the first bytes of the file. Nothing in the file is ever run."""
     if not path.is_file():
         raise FarmError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     if path.stat().st_size > limits.TENSOR_FILE_BYTES:

@@ -51,7 +51,7 @@ class Accelerator(Device):
 
     @classmethod
     def listed(cls) -> list[Card]:
-        """The visible cards, as quickly as they can be had."""
+        """Returns the visible cards, as quickly as they can be had."""
         return cls.discover()
 
     @property
@@ -60,7 +60,7 @@ class Accelerator(Device):
 
     @property
     def card(self) -> Card | None:
-        """What the driver's tool said of this device a short while ago, if it answered."""
+        """Returns what the driver's tool said of this device a short while ago, if it answered."""
         if (start := time.monotonic()) >= self._next_look:
             try:
                 self._card = self.listed()[self.index]

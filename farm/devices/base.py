@@ -26,7 +26,7 @@ class Card:
     """One device as its driver reports it, without opening it."""
 
     id: int
-    """As the visibility variable takes it."""
+    """The id that the visibility variable takes."""
     name: str
     soc: Soc | None = None
     health: str | None = None
@@ -61,7 +61,7 @@ class Device(ABC):
 
     kind: ClassVar[str]
     preference: ClassVar[int]
-    """The highest of the kinds present is the default."""
+    """The kind that is present with the highest preference is the default."""
     resource: ClassVar[str]
     """Ray's name for it."""
     visibility_variable: ClassVar[str | None] = None
@@ -83,12 +83,15 @@ class Device(ABC):
     @classmethod
     @abstractmethod
     def discover(cls) -> list[Card]:
-        """This host's devices. With none, raises a FarmError that says what is missing."""
+        """Lists this host's devices.
+
+        If there are none, it raises a FarmError that says what is missing.
+        """
 
     @property
     @abstractmethod
     def name(self) -> str:
-        """As `torch.device` takes it."""
+        """The name that `torch.device` takes."""
 
     def put(self, tensor: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         """Copies a host tensor to the device. Only an NPU has a choice of formats."""
@@ -102,14 +105,14 @@ class Device(ABC):
         return tensor.nbytes
 
     def format_of(self, tensor: Tensor) -> MemoryFormat | None:
-        """How the device stores the tensor, where it has a choice."""
+        """Returns how the device stores the tensor, where it has a choice."""
         return None
 
     def holds(self, tensor: Tensor) -> bool:
         return tensor.device.type == self.kind
 
     def fetch(self, tensor: Tensor) -> Tensor:
-        """The tensor on the host, which may be the tensor itself."""
+        """Returns the tensor on the host, which may be the tensor itself."""
         return tensor.detach().cpu()
 
     @abstractmethod
@@ -117,7 +120,9 @@ class Device(ABC):
 
     @abstractmethod
     def time_us(self, work: Callable[[], object], times: int) -> float:
-        """How long it takes to do `work` that many times in a row, until the device is idle."""
+        """Returns how long it takes to do `work` that many times in a row, until the device is
+        idle.
+        """
 
     @abstractmethod
     def flush_cache(self) -> None:
@@ -132,14 +137,14 @@ class Device(ABC):
 
     @abstractmethod
     def peak_memory(self, work: Callable[[], object]) -> int:
-        """The most bytes that `work` holds at once, beyond what was allocated before it."""
+        """Returns the most bytes that `work` holds at once, beyond what was allocated before it."""
 
     def used_by_others(self) -> bool:
-        """Whether another process has this device open."""
+        """Says whether another process has this device open."""
         return False
 
     def classify(self, error: BaseException) -> Fault | None:
-        """None for an error that leaves the process and the device sound."""
+        """Returns None for an error that leaves the process and the device sound."""
         import torch
 
         exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
@@ -152,11 +157,14 @@ class Device(ABC):
         yield
 
     def versions(self) -> dict[str, str]:
-        """Of the driver and the software under torch."""
+        """Returns the versions of the driver and of the software under torch."""
         return {}
 
     def probe(self) -> None:
-        """A known-good computation. It raises on a device or in a process that is not sound."""
+        """Runs a known-good computation.
+
+        It raises on a device or in a process that is not sound.
+        """
         import torch
 
         x = torch.arange(256, dtype=torch.float32).view(16, 16) % 4
@@ -171,7 +179,7 @@ DEVICES: Registry[type[Device]] = Registry("device", "farm.devices")
 
 
 def best_kind() -> str:
-    """The most preferred kind of device that this host has."""
+    """Returns the most preferred kind of device that this host has."""
     for kind in sorted(DEVICES.names(), key=lambda kind: -DEVICES[kind].preference):
         try:
             DEVICES[kind].discover()

@@ -50,7 +50,9 @@ class Cpu(Device):
 
     @cached_property
     def _ballast(self) -> bytearray:
-        """Twice the largest cache, but few cores can fill all of a shared one."""
+        """Returns a buffer of twice the largest cache, up to a limit: few cores can fill all of
+        a shared one.
+        """
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         largest = max((int(size.read_text().strip("K\n")) << 10 for size in sizes), default=0)
         return bytearray(min(max(2 * largest, 64 << 20), 256 << 20))
@@ -71,7 +73,10 @@ class Cpu(Device):
 
 
 def available_memory(group: Path = Path("/sys/fs/cgroup")) -> int:
-    """The host's, or in a container what its limit leaves. The page cache counts as free."""
+    """Returns the host's free memory, or what a container's limit leaves.
+
+    The page cache counts as free.
+    """
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError, KeyError):  # No control group, or no limit on it.
         used = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))

@@ -67,7 +67,7 @@ class Cuda(Accelerator):
 
 
 def _cards() -> dict[str, Card]:
-    """By UUID."""
+    """Returns the cards by UUID."""
     processes = _query("--query-compute-apps", "gpu_uuid,pid")
     return {
         uuid: Card(
@@ -95,7 +95,7 @@ def _query(option: str, fields: str) -> list[list[str]]:
 
 
 def _torch_has_cuda() -> bool:
-    """Without importing it."""
+    """Answers without importing torch."""
     spec = importlib.util.find_spec("torch")
     origin = spec.origin if spec else None
     return origin is not None and (Path(origin).parent / "lib" / "libtorch_cuda.so").exists()

@@ -104,7 +104,7 @@ class Npu(Accelerator):
 
     @classmethod
     def _ask_torch_npu(cls, tool_error: FarmError) -> list[Card]:
-        """For containers that have the devices but not the tool."""
+        """Lists the cards in a container that has the devices but not the tool."""
         try:
             chips = re.findall(r"^chip: (\S+)", ask(sys.executable, "-c", _LIST_CHIPS), re.M)
         except FarmError as error:
@@ -188,7 +188,9 @@ class Npu(Accelerator):
         return super().versions() | own | queue
 
     def _cann_version(self) -> str:
-        """Older releases cannot tell, but CANN is installed in a folder named for its version."""
+        """Older releases cannot tell, but CANN is installed in a folder that is named for its
+        version.
+        """
         getter = getattr(self.runtime.utils, "get_cann_version", None)
         home = os.environ.get("ASCEND_HOME_PATH")
         return str((getter and getter()) or (Path(home).resolve().name if home else "unknown"))

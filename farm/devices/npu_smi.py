@@ -42,7 +42,7 @@ def parse_info(text: str, logic_ids: Mapping[Place, int] | None = None) -> list[
 
 
 def parse_mapping(text: str) -> dict[Place, int]:
-    """From `npu-smi info -m`, whose `Mcu` rows have no logic id."""
+    """Reads the output of `npu-smi info -m`, whose `Mcu` rows have no logic id."""
     header, *lines = text.replace("|", " ").strip().splitlines() or [""]
     columns = re.findall(r"\w+(?: Logic)?[ -]ID", header)
     logic_ids = {}
@@ -73,7 +73,7 @@ def _chips(rows: list[_Row]) -> Iterator[tuple[Place, tuple[_Row, _Row]]]:
 
 
 def _label(row: _Row) -> list[str]:
-    """What stands left of the health, in one cell or in two."""
+    """Returns what stands left of the health, in one cell or in two."""
     return [word for cell in row[:-2] for word in cell]
 
 

@@ -14,7 +14,7 @@ _DRIVER_FOLDERS = ("/usr/local/sbin", "/usr/local/bin")
 
 
 def ask(program: str, *args: str) -> str:
-    """What the program prints. Raises a FarmError that says why there is no answer."""
+    """Returns what the program prints. Raises a FarmError that says why there is no answer."""
     name = Path(program).name
     path = shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *_DRIVER_FOLDERS]))
     if path is None:
@@ -31,7 +31,7 @@ def ask(program: str, *args: str) -> str:
 
 
 def number(text: str) -> float | None:
-    """None for `NA`, `-`, `[N/A]` and whatever else stands for a missing reading."""
+    """Returns None for `NA`, `-`, `[N/A]` and whatever else stands for a missing reading."""
     return float(text) if re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None
 
 

@@ -15,7 +15,7 @@ _CHECKS_MODULE = "farm.doctor.checks"
 
 
 def examine(card_id: int | None, timeout_s: float) -> Iterator[CheckResult]:
-    """On that card, or on the first."""
+    """Runs the checks on that card, or on the first one."""
     yield check_software()
     assumption = "The driver lists the cards, and torch_npu is installed"
     try:

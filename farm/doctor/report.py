@@ -18,7 +18,7 @@ _VARIABLES = (
     "ATB_HOME_PATH",
     "TASK_QUEUE_ENABLE",
 )
-"""Named one by one, since the rest of the environment may hold secrets."""
+"""These are named one by one, since the rest of the environment may hold secrets."""
 
 
 def report(results: Sequence[CheckResult]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""One case in this process gives one outcome. Nothing here knows of Ray."""
+"""Runs one case in this process, and gives its outcome. Nothing here knows of Ray."""

@@ -13,7 +13,7 @@ from farm.settings import DumpSettings
 from farm.tensors.dtypes import cast, dtype_name, raw_bytes
 
 Tensors = Sequence[Tensor | None]
-"""On the host. A None keeps its index, and gives no file."""
+"""The tensors are on the host. A None keeps its index, and gives no file."""
 
 _PRINTED_IN_FULL = 10_000
 

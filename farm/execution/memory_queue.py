@@ -15,7 +15,9 @@ from typing import BinaryIO
 
 _POLL_S = 0.05
 _LONGEST_WAIT_S = 3600
-"""After this the tickets ahead are ignored, since a stopped process keeps its ticket for ever."""
+"""After this time the tickets ahead are ignored, since a stopped process keeps its ticket for
+ever.
+"""
 
 
 class Ticket:

@@ -99,9 +99,9 @@ def _namespaces() -> list[_Namespace]:
 
 _watched = _namespaces()
 _replacements: dict[int, Any] = {}
-"""By the id of a function, what users' code has put in its place."""
+"""What users' code has put in the place of a function, by that function's id."""
 _aside: list[Callable[[], object]] | None = None
-"""The steps that bring users' changes back. None while those are in force."""
+"""The steps that bring users' changes back. This is None while those changes are in force."""
 
 
 @cache

@@ -21,7 +21,7 @@ _SAMPLE_US = 500
 """A shorter kernel is repeated within a sample, so that reading the clock does not count."""
 _FEWEST_SAMPLES = 5
 _ROUND = 20
-"""Samples between two looks at the median."""
+"""This many samples are taken between two checks of the median."""
 _MOST_SAMPLES = 400
 _RUNNING_SHARE = 0.95
 _TURN_SAMPLES = 3
@@ -121,7 +121,10 @@ def _warm_up(device: Device, work: Work, *, in_step: bool) -> int:
 def _sample(
     take_round: Callable[[], list[float]], settings: TimingSettings
 ) -> tuple[list[list[float]], bool]:
-    """The rounds in which this thread kept its core. With too few of those, all and True."""
+    """Returns the rounds in which this thread kept its core.
+
+    If they are too few, it returns all rounds and True.
+    """
     rounds: list[list[float]] = []
     clean: list[list[float]] = []
     deadline = time.perf_counter() + settings.budget_s
@@ -145,7 +148,7 @@ def _preemptions() -> int:
 
 
 def _settled(samples: Sequence[float], precision: float) -> bool:
-    """Whether the median's 95% interval, taken from order statistics, is narrow enough."""
+    """Says whether the median's 95% interval, taken from order statistics, is narrow enough."""
     ordered = sorted(samples)
     middle, reach = len(ordered) // 2, math.ceil(0.98 * math.sqrt(len(ordered)))
     return ordered[middle + reach] - ordered[middle - reach] <= 2 * precision * ordered[middle]

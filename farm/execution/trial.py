@@ -32,9 +32,9 @@ _JUST_OVER = 1.001
 
 class _Execution(NamedTuple):
     results: Sequence[Tensor]
-    """As the kernel returned them."""
+    """The results as the kernel returned them."""
     outputs: list[Tensor]
-    """The same on the host. On a CPU they share their memory with the results."""
+    """The results on the host. On a CPU they share their memory with `results`."""
 
 
 class Trial:

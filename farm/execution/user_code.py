@@ -40,7 +40,7 @@ class UserFile:
         raise FarmError(problem) from self._loaded
 
     def load_for_case(self) -> ModuleType:
-        """Like `load`, but a missing package makes the case unsupported."""
+        """Works like `load`, but a missing package makes the case unsupported."""
         try:
             return self.load()
         except FarmError as error:

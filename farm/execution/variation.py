@@ -21,7 +21,7 @@ class Change(Enum):
     FLOATS = auto()
     """Floats lie between -1 and 1. Those that were not negative lie between 0.25 and 1."""
     ORDINARY = auto()
-    """As FLOATS, and integers that were all 0 are 0 or 1."""
+    """The floats are those of FLOATS, and integers that were all 0 are 0 or 1."""
     COARSE = auto()
     """Floats are small whole numbers, so some are equal, and integers are 0 or 1."""
 

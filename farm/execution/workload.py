@@ -55,7 +55,7 @@ class Call(ABC):
         """Runs the kernel once after `stage`, and returns the tensors that are compared."""
 
     def launch(self) -> Sequence[Tensor]:
-        """The execution that is timed. It can be repeated, and it waits for nothing."""
+        """Executes the kernel for timing. It can be repeated, and it waits for nothing."""
         return self.execute()
 
     @abstractmethod
@@ -84,7 +84,7 @@ class Workload(ABC):
     @property
     @abstractmethod
     def inputs(self) -> Sequence[Tensor]:
-        """The inputs on the host. No provider is ever given these very tensors."""
+        """Returns the inputs on the host. No provider is ever given these very tensors."""
 
     @abstractmethod
     def call(self, provider: str) -> Call:

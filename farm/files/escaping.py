@@ -13,12 +13,15 @@ def for_spreadsheet(value: object) -> object:
 
 
 def printable(text: str) -> str:
-    """Control characters spelled out, so that they can neither drive a terminal nor break XML."""
+    """Spells out control characters, so that they can neither control a terminal nor break XML."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def file_name(text: str) -> str:
-    """One safe path component. Text that had to change gets a hash, so names stay distinct."""
+    """Returns one safe path component.
+
+    Text that had to change gets a hash, so names stay distinct.
+    """
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", text).lstrip(".-")[:100]
     if safe and safe == text:
         return safe

@@ -14,11 +14,14 @@ from farm.errors import FarmError, describe
 from farm.files.text import read_bytes
 
 _MOST_CELLS = limits.FILE_BYTES // 16
-"""Of one sheet. Blanks count, since one far cell takes few bytes and brings thousands of them."""
+"""The most cells in one sheet.
+
+Blanks count, since one far cell takes few bytes and brings thousands of them.
+"""
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Each sheet by name, as rows that end at their last cell."""
+    """Returns each sheet by name, as rows that end at their last cell."""
     data = io.BytesIO(read_bytes(path))
     try:
         if sum(part.file_size for part in zipfile.ZipFile(data).infolist()) > limits.FILE_BYTES:

@@ -35,7 +35,7 @@ class Setup:
     """Where the plugins lay, beside whatever they import."""
     environment: Mapping[str, str]
     files: Mapping[str, Path] = field(default_factory=dict)
-    """By digest, the files of cases that do not lie at their own paths."""
+    """The files of cases that do not lie at their own paths, by digest."""
 
 
 class CaseRunner(Protocol):

@@ -24,7 +24,7 @@ class Variants(ABC, Generic[C]):
     """Each variant is None where the row would be illegal, or the same as before."""
 
     suffix: ClassVar[str] = ".csv"
-    """Of the file that `as_file` gives the text of."""
+    """The suffix of the file whose text `as_file` gives."""
 
     def __init__(self, case: C, soc: Soc) -> None:
         self.case, self.soc = case, soc
@@ -62,7 +62,7 @@ class Variants(ABC, Generic[C]):
         return None if case.case_id == self.case.case_id else case
 
     def _renaming(self, shapes: Sequence[Shape]) -> dict[int, int]:
-        """Each length that has become one other length wherever it stood."""
+        """Returns each length that has become one other length wherever it stood."""
         pairs = {
             pair
             for old, new in zip(self.shapes, shapes, strict=True)
@@ -85,7 +85,7 @@ def renamed(shape: Shape, renaming: Mapping[int, int]) -> Shape:
 
 
 def resized(value: Any, renaming: Mapping[int, int], least: int = _LEAST_SIZE) -> Any:
-    """Parameters, with the lengths in their lists following the tensors'."""
+    """Returns parameters, with the lengths in their lists following the tensors'."""
     if isinstance(value, dict):
         return {key: resized(item, renaming, least) for key, item in value.items()}
     if not isinstance(value, list | tuple):

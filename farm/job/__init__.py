@@ -1,1 +1,1 @@
-"""Jobs: which cases, on what, judged how."""
+"""Jobs say which cases run, where they run, and how they are judged."""

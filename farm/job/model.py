@@ -64,7 +64,7 @@ class Job(Settings, Environment):
     memory_limit_gb: Annotated[PositiveFloat | None, RESUMABLE] = None
     """Host memory for one executor."""
     confirm: Annotated[bool, RESUMABLE] = True
-    """Measure a perf case again if it looks slower than its history."""
+    """If this is set, a perf case is measured again when it looks slower than its history."""
     known_failures: Annotated[OneOrMore[KnownFailure], RESUMABLE] = ()
     strict: Annotated[bool, RESUMABLE] = False
 

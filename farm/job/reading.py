@@ -1,4 +1,4 @@
-"""From a YAML file and flags to a checked job."""
+"""Builds a checked job from a YAML file and flags."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ Fields = dict[str, Any]
 
 
 def assemble(paths: Sequence[Path], flags: Mapping[str, Any], base: Fields | None = None) -> Job:
-    """Flags win over a job file among the paths, and that over `base`."""
+    """Flags win over a job file among the paths, and that file wins over `base`."""
     job_files = [path for path in paths if path.suffix.lower() in SUFFIXES]
     if len(job_files) > 1:
         raise FarmError("name one job at a time; a job can build on another with `extends`")
@@ -36,7 +36,7 @@ def assemble(paths: Sequence[Path], flags: Mapping[str, Any], base: Fields | Non
 
 
 def read_fields(path: Path, _within: tuple[Path, ...] = ()) -> Fields:
-    """What the file, and the file that it `extends`, set. Paths come out absolute."""
+    """Returns what the file and the file that it `extends` set. The paths are made absolute."""
     if path.resolve() in _within:
         raise FarmError(f"{path}: extends itself")
     tree, fields = _parse(path)
@@ -98,7 +98,10 @@ def _parse(path: Path) -> tuple[yaml.Node, Fields]:
 
 
 def _check_size(path: Path, text: str) -> None:
-    """Before anything is built. Aliases of aliases can make a few lines expand without bound."""
+    """This runs before anything is built.
+
+    Aliases of aliases can make a few lines expand without bound.
+    """
     depth = aliases = 0
     for event in yaml.parse(text):
         depth += isinstance(event, yaml.CollectionStartEvent)

@@ -7,7 +7,10 @@ from farm.errors import FarmError
 LOOPBACK = "127.0.0.1"
 
 DEFAULT_PORT = 9750
-"""Of `farm serve`. The rest of the stack follows it, clear of the ports of Debian's services."""
+"""The port of `farm serve`.
+
+The rest of the stack follows it, clear of the ports of Debian's services.
+"""
 
 
 def check_url(url: str, option: str) -> None:

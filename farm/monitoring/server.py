@@ -21,7 +21,7 @@ _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Server(ThreadingTCPServer):
-    """Not an `HTTPServer`, which asks DNS for its own name."""
+    """This is not an `HTTPServer`, because that asks DNS for its own name."""
 
     allow_reuse_address = True
     daemon_threads = True

@@ -22,7 +22,7 @@ from farm.monitoring.addresses import DEFAULT_PORT, LOOPBACK, check_url
 from farm.store.layout import Store
 
 _NAMES = ("farm", "prometheus", "alertmanager", "pushgateway")
-"""In the order of their ports."""
+"""The servers, in the order of their ports."""
 
 _START_SECONDS = 120
 _STOP_SECONDS = 15
@@ -60,7 +60,7 @@ class Stack:
         self._lock = FileLock(self.folder / "lock")
 
     def servers(self) -> list[StackServer]:
-        """Those that were started, whether or not they still run."""
+        """Returns the servers that were started, whether or not they still run."""
         try:
             return _SERVERS.validate_json(self._record.read_bytes())
         except FileNotFoundError:
@@ -174,7 +174,7 @@ class Stack:
 
 
 def _birth(process: psutil.Process) -> float:
-    """Seconds after boot, which setting the clock does not move."""
+    """Returns the start in seconds after boot. Setting the clock does not change it."""
     return process.create_time() - psutil.boot_time()
 
 

@@ -13,7 +13,7 @@ from farm.files.text import read_text
 
 
 class _ConfigLoader(yaml.SafeLoader):
-    """To the servers `17:00` is a time of day, and to PyYAML a number in base 60."""
+    """The servers read `17:00` as a time of day, but PyYAML reads it as a number in base 60."""
 
     def construct_int(self, node: yaml.ScalarNode) -> str | int:
         return str(node.value) if ":" in node.value else self.construct_yaml_int(node)

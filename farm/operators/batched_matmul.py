@@ -136,7 +136,7 @@ class StridedBatchMatmul(Operator):
         return [out]
 
     def _operands(self, a: Tensor, b: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """For each batch, the two matrices of each head."""
+        """Returns the two matrices of each head, for each batch."""
         pairs, heads, start_a, start_b = [], self.head_num, 0, 0
         for i, (m, n, k) in enumerate(zip(self.m, self.n, self.k, strict=False)):
             steps_a = (1, self.lda[i]) if self.trans_a else (self.lda[i], 1)
@@ -148,7 +148,7 @@ class StridedBatchMatmul(Operator):
         return pairs
 
     def _targets(self, out: Tensor) -> list[Tensor]:
-        """For each batch, the part of the output that its heads write."""
+        """Returns the part of the output that the heads of each batch write."""
         parts, start = [], 0
         for m, n, row, head in zip(self.m, self.n, self.ldc, self.stride_c, strict=False):
             parts.append(_window(out, start, (self.head_num, m, n), (head, row, 1)))

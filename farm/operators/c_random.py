@@ -8,7 +8,7 @@ _DISCARDED = 344
 
 @lru_cache(maxsize=1024)
 def rand(seed: int, count: int) -> tuple[int, ...]:
-    """The first results after `srand(seed)`."""
+    """Returns the first results after `srand(seed)`."""
     signed = (seed + 2**31) % 2**32 - 2**31
     state = [signed or 1]
     while len(state) < 31:
@@ -20,5 +20,5 @@ def rand(seed: int, count: int) -> tuple[int, ...]:
 
 
 def fractions(seed: int, count: int) -> list[float]:
-    """The same, scaled to `[0, 1]`."""
+    """Returns the results of `rand`, scaled to `[0, 1]`."""
     return [value / RAND_MAX for value in rand(seed, count)]

@@ -99,7 +99,7 @@ class ReshapeAndCache(Mover):
             require(cache[2:] == (heads, size), DIM, "a cache has its tokens' heads and head size")
 
     def _blocks(self, cache: Shape) -> tuple[int, int]:
-        """How many there are, and how many slots each has."""
+        """Returns the number of blocks, and the number of slots in each."""
         return cache[0], cache[2 if self._fractal else 1]
 
     def check_setup(
@@ -198,7 +198,10 @@ class KvCache(Mover):
         return []
 
     def customize_specs(self, inputs: Sequence[Input]) -> dict[int, TensorSpec]:
-        """Rows seldom declare tensors that go together; there, past decides."""
+        """Rows seldom declare tensors that fit together.
+
+        Where they do not, the shape of the past decides.
+        """
         if len(inputs) != 5 or inputs[2].spec.rank != 4 or is_legal(self, inputs):
             return {}
         (layers, batch, longest, hidden), dtype = inputs[2].spec.shape, inputs[2].spec.dtype
@@ -341,7 +344,7 @@ class BlockCopy(Mover):
 
 
 def _copies(sources: Tensor, targets: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-    """The block that each copy reads, and the one that it writes."""
+    """Returns the block that each copy reads, and the one that it writes."""
     read = sources.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)))
     return read, targets[: len(read)]
 

@@ -50,13 +50,16 @@ class _Reducer(Member):
             require(dtype not in (I16, BF16), DTYPE, "hccl on 910B has no prod of int16 or bf16")
 
     def accumulator(self, x: Tensor) -> Tensor:
-        """A copy in a dtype that every backend reduces. Narrowed again, integers wrap as due."""
+        """Returns a copy in a dtype that every backend reduces.
+
+        When it is narrowed again, integers wrap as they should.
+        """
         if x.is_floating_point():
             return x.to(self.wide(x[:0]).dtype, copy=True)
         return x.to(torch.promote_types(x.dtype, torch.int32), copy=True)
 
     def folded(self, tensors: Sequence[Tensor]) -> Tensor:
-        """Without communication."""
+        """Reduces the ranks' tensors without communication."""
         return reduce(_FOLDS[self.fold], map(self.accumulator, tensors))
 
 

@@ -187,5 +187,5 @@ class AllToAll(Member):
 
 
 def _as_bytes(contiguous: Tensor) -> Tensor:
-    """The same memory, in a dtype that every backend can move: gloo and nccl lack int16."""
+    """Returns the same memory in a dtype that every backend can move. Gloo and nccl lack int16."""
     return contiguous.view(-1).view(torch.int8)

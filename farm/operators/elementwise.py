@@ -132,14 +132,14 @@ class Elewise(Operator):
         return [takes(*[t] * count).gives(I8 if mode in _TESTS else t) for t in dtypes]
 
     def _casts(self) -> list[Signature]:
-        """Those to the named target come first, so that they decide the output's dtype."""
+        """Casts to the named target come first, so that they decide the output's dtype."""
         pairs = _CASTS_310B if self.soc is Soc.ASCEND_310B else _CASTS
         ordered = sorted(pairs, key=lambda pair: pair[1].code != self.out_tensor_type)
         return [takes(source).gives(target) for source, target in ordered]
 
     @property
     def _codes(self) -> DType:
-        """What the quant modes give."""
+        """Returns the dtype that the quant modes give."""
         return _FLOAT8.get(self.out_tensor_type, I8) if self.soc is Soc.ASCEND_950 else I8
 
     def infer(self, x: TensorSpec, *others: TensorSpec) -> list[Shape]:
@@ -263,6 +263,8 @@ class Elewise(Operator):
 
 
 def _spans_channels(scale: Shape, x: Shape) -> bool:
-    """Leading dimensions of 1 aside, `scale` is the end of `x`."""
+    """Says whether the shape of `scale` is the end of that of `x`, apart from leading dimensions
+    of 1.
+    """
     channels = tuple(dropwhile(lambda dim: dim == 1, scale))
     return x[len(x) - len(channels) :] == channels

@@ -23,7 +23,7 @@ _EXACT_TERMS = 1024
 
 
 class _Sizes(NamedTuple):
-    """Of an operand, after any transposition."""
+    """The sizes of an operand, after any transposition."""
 
     batch: int
     rows: int
@@ -31,7 +31,7 @@ class _Sizes(NamedTuple):
 
 
 def _integer_product(x: Tensor, weight: Tensor) -> Tensor:
-    """Exact on every device, though CUDA multiplies no integer matrices."""
+    """The product is exact on every device, though CUDA multiplies no integer matrices."""
     runs = zip(x.split(_EXACT_TERMS, -1), weight.split(_EXACT_TERMS, -2), strict=True)
     parts: list[Tensor] = [(left.float() @ right.float()).int() for left, right in runs]
     return sum(parts[1:], parts[0])
@@ -154,7 +154,7 @@ class Linear(Operator):
             require(x.rank <= weight.rank, DIM_NUM, "per token, a batched x needs a batched weight")
 
     def _check_row(self, row: TensorSpec, weights: int, n: int) -> None:
-        """A bias, or the scales of dequantisation per channel."""
+        """Checks a bias, or the scales of dequantisation per channel."""
         require(row.rank <= 2, DIM_NUM, "bias and scale have rank 1 or 2")
         if self.soc is Soc.ASCEND_950 and (self._dequantizes or row.dtype is F32):
             require(weights == 1, DIM_NUM, "on a 950, a float bias or a scale needs one weight")

@@ -49,7 +49,7 @@ class LinearParallel(Member):
 
     @property
     def _pattern(self) -> int:
-        """hccl and lccl know only one."""
+        """The backends hccl and lccl have only one pattern."""
         return self.type if self.backend in ("lcoc", "mc2") else _ALL_REDUCE
 
     @property
@@ -134,7 +134,7 @@ class LinearParallel(Member):
         super().check_setup(inputs, outputs, inferred)
 
     def _group(self, k: int) -> int:
-        """How many rows of the weight share a bias and a scale."""
+        """Returns how many rows of the weight share a bias and a scale."""
         grouped = self.quant_type == _PER_GROUP and self.quant_group_size > 0
         return self.quant_group_size if grouped else k
 
@@ -158,7 +158,7 @@ class LinearParallel(Member):
 
     @property
     def _group_sizes(self) -> tuple[int, int]:
-        """How many ranks gather their x, and how many sum their products."""
+        """Returns how many ranks gather their x, and how many sum their products."""
         return {
             _ALL_GATHER: (self.rank_size, 1),
             _ALONE: (1, 1),
@@ -170,7 +170,7 @@ class LinearParallel(Member):
         return self._pattern in (_REDUCE_SCATTER, _GRID)
 
     def _groups(self, rank: int) -> tuple[range, range]:
-        """The ranks with which `rank` gathers, and those with which it sums."""
+        """Returns the ranks with which `rank` gathers, and those with which it sums."""
         if self._pattern == _ALONE:
             return range(rank, rank + 1), range(rank, rank + 1)
         inner = self._group_sizes[0 if self.grid.inner_dim_is_ag else 1]
@@ -200,7 +200,7 @@ class LinearParallel(Member):
         return self._finished(total, gathered(rank), inputs_by_rank[rank])
 
     def _matrix(self, weight: Tensor) -> Tensor:
-        """As `[k, n]`."""
+        """Returns the weight as `[k, n]`."""
         matrix = from_nz(weight) if weight.dim() == 4 else weight
         matrix = matrix.reshape(matrix.shape[-2:])
         return matrix.T if self.trans_weight else matrix
@@ -219,7 +219,7 @@ class LinearParallel(Member):
         return torch.matmul(x.float(), ((matrix.float() + bias) * scale).to(x.dtype).float())
 
     def _share(self, product: Tensor, rank: int) -> Tensor:
-        """What `rank` gets of a product."""
+        """Returns what `rank` gets of a product."""
         if not self._scatters:
             return product
         adders = self._groups(rank)[1]
@@ -276,7 +276,10 @@ def _centred(tensor: Input, reach: float, draws: Draws) -> Tensor:
 
 
 def _scales(spec: TensorSpec, unit: float, draws: Draws) -> Tensor:
-    """Of 8 significant bits, which every kernel keeps. An int64 holds a float32 in its low word."""
+    """Draws scales of 8 significant bits, which every kernel keeps.
+
+    An int64 holds a float32 in its low word.
+    """
     scales = draws.uniform(spec.shape, unit / 2, unit, torch.bfloat16).float()
     if spec.dtype is I64:
         return scales.view(torch.int32).long()

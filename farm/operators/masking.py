@@ -79,7 +79,7 @@ class Fill(Mover):
 
 @operator
 class Where(Mover):
-    """x where the condition is not zero, else y."""
+    """Gives x where the condition is not zero, and y elsewhere."""
 
     improved_inputs = (0,)
 

@@ -11,12 +11,12 @@ def round_up(value: int, multiple: int = BLOCK) -> int:
 
 
 def strip_width(itemsize: int) -> int:
-    """Known to ATB as c0."""
+    """Returns the width that ATB calls c0."""
     return 32 if itemsize == 1 else 16
 
 
 def to_nz(matrix: Tensor, width: int | None = None) -> Tensor:
-    """From `[..., rows, columns]` to `[..., strips, rows, width]`, padded with zeros."""
+    """Turns `[..., rows, columns]` into `[..., strips, rows, width]`, padded with zeros."""
     width = width or strip_width(matrix.element_size())
     *batch, rows, columns = matrix.shape
     padded = matrix.new_zeros(*batch, round_up(rows), round_up(columns, width))
@@ -25,7 +25,7 @@ def to_nz(matrix: Tensor, width: int | None = None) -> Tensor:
 
 
 def from_nz(strips: Tensor) -> Tensor:
-    """From `[..., strips, rows, width]` to `[..., rows, strips * width]`. The padding stays."""
+    """Turns `[..., strips, rows, width]` into `[..., rows, strips * width]`. The padding stays."""
     return strips.transpose(-3, -2).flatten(-2)
 
 

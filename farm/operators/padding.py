@@ -1,4 +1,4 @@
-"""Between padded batches and packed tokens."""
+"""The operators that convert between padded batches and packed tokens."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

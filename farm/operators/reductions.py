@@ -1,4 +1,4 @@
-"""Along an axis: Reduce, Cumsum and Sort."""
+"""The operators that work along an axis: Reduce, Cumsum and Sort."""
 
 from collections.abc import Iterator, Sequence
 
@@ -115,7 +115,10 @@ class Sort(Operator):
     def reconcile(
         self, inputs: Sequence[Tensor], actual: Sequence[Tensor], expected: Sequence[Tensor]
     ) -> list[Tensor]:
-        """Ties come in any order: a row's indices stand if distinct and pointing at its values."""
+        """Ties come in any order.
+
+        A row's indices are accepted if they are distinct and point at its values.
+        """
         (x,), (values, indices) = inputs, expected
         claimed = actual[1].long().clamp(0, x.shape[-1] - 1)
         pointed, due = x.gather(-1, claimed), x.gather(-1, indices.long())

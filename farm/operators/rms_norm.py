@@ -68,12 +68,12 @@ class RmsNorm(Operator):
 
     @property
     def _norm(self) -> _RmsNormParams:
-        """The plain layer's options, which are at their defaults in the other layers."""
+        """Returns the plain layer's options, which are at their defaults in the other layers."""
         return self.norm_param if self.layer_type == Layer.NORM else _RmsNormParams()
 
     @property
     def _roles(self) -> list[str]:
-        """What each input is."""
+        """Returns what each input is."""
         layer, quantizes = self._layer, self._layer.quant_type == INT8
         roles = ["x"]
         if isinstance(layer, _RmsResidualParams):
@@ -217,7 +217,7 @@ class RmsNorm(Operator):
 
 
 def _fitted(tensor: Tensor, x: Tensor) -> Tensor:
-    """Without leading dimensions of 1 that would raise x's rank."""
+    """Drops the leading dimensions of 1 that would raise x's rank."""
     return tensor.view(tensor.shape[-x.dim() :])
 
 

@@ -31,7 +31,9 @@ from farm.tensors.dtypes import torch_dtype
 
 
 def _as_matrix(shape: Shape) -> tuple[int, int]:
-    """Tokens and width, of `[tokens, width]` or `[batch, length, heads, head size]`."""
+    """Returns the tokens and the width of `[tokens, width]` or `[batch, length, heads, head
+    size]`.
+    """
     middle = len(shape) // 2
     return math.prod(shape[:middle]), math.prod(shape[middle:])
 

@@ -137,7 +137,7 @@ class FusedAddTopkDiv(Operator):
         return self._route(weights, weights + bias.float(), self._names(x, *mapping))
 
     def _names(self, x: Tensor, *mapping: Tensor) -> Tensor:
-        """For each token, the index by which each expert is reported."""
+        """Returns, for each token, the index by which each expert is reported."""
         tokens, experts = (torch.arange(dim, device=x.device) for dim in x.shape)
         if not mapping:
             return experts.int().expand(x.shape)
@@ -264,11 +264,13 @@ class Gating(Operator):
 
 
 def _leading(scores: Tensor, count: int) -> Tensor:
-    """The indices of each row's largest scores. The lower index wins a tie."""
+    """Returns the indices of each row's largest scores. The lower index wins a tie."""
     return scores.argsort(dim=1, descending=True, stable=True)[:, :count]
 
 
 def _best_groups(groups: Tensor, totals: Tensor, count: int) -> Tensor:
-    """`[tokens, groups, size]` as `[tokens, experts]`, with zeros outside the leading groups."""
+    """Turns `[tokens, groups, size]` into `[tokens, experts]`, with zeros outside the leading
+    groups.
+    """
     dropped = torch.ones_like(totals, dtype=torch.bool).scatter(1, _leading(totals, count), False)
     return groups.masked_fill(dropped[..., None], 0).flatten(1)

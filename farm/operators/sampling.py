@@ -226,6 +226,6 @@ def _count(flags: Tensor) -> Tensor:
 
 
 def _probabilities(tensor: Input, draws: Draws) -> Tensor:
-    """In float64, so that no platform's `exp` shows in the 16 bits that are kept."""
+    """Computes in float64, so that no platform's `exp` shows in the 16 bits that are kept."""
     logits = draws.uniform(tensor.spec.shape, tensor.low, tensor.high, torch.float64)
     return logits.softmax(1).to(torch_dtype(tensor.spec.dtype))

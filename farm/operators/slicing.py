@@ -238,7 +238,7 @@ class SetValue(Mover):
 
 
 def require_ranks(outputs: Sequence[TensorSpec], inferred: Sequence[Shape], code: Code) -> None:
-    """Stage S of an operator that checks its one output's rank, but not its dimensions."""
+    """Runs stage S for an operator that checks its one output's rank, but not its dimensions."""
     require(outputs[0].rank == len(inferred[0]), code, "the output has the inferred rank")
 
 

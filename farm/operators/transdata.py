@@ -1,4 +1,4 @@
-"""Transdata: between the plain and the NZ layout."""
+"""Transdata converts between the plain and the NZ layout."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,7 +22,7 @@ _FROM_NZ, _TO_NZ = 1, 2
 
 @operator
 class Transdata(Operator):
-    """Matrices into NZ with zero padding, or out of it, cropped to `outCrops`."""
+    """Converts matrices into NZ with zero padding, or out of NZ, cropped to `outCrops`."""
 
     transdata_type: int = 0
     out_crops: list[int] = Field(default=[0, 0])

@@ -18,7 +18,10 @@ SPREAD = {0: (-100.0, 100.0)}
 
 
 def defined_if(holds: object, rule: str) -> None:
-    """The library never looks at values: where `rule` is broken, it reads or writes astray."""
+    """The library never looks at values.
+
+    Where `rule` is broken, it reads or writes the wrong memory.
+    """
     if not holds:
         raise BadCell("DataGenType", f"the result is defined only if {rule}; use `customize`")
 
@@ -50,7 +53,10 @@ def uniform_for(tensor: Input, low: float, high: float, draws: Draws) -> Tensor:
 
 
 def uneven_lengths(total: int, count: int, longest: int, draws: Draws) -> Tensor:
-    """`count` lengths, none above `longest`, that sum to `total`. None is 0 unless it must be."""
+    """Returns `count` lengths, none above `longest`, that sum to `total`.
+
+    None is 0 unless it must be.
+    """
     shortest = int(total >= count)
     lengths = []
     for others in reversed(range(count)):

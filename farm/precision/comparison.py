@@ -33,7 +33,7 @@ class Block(NamedTuple):
 class Element(NamedTuple):
     excess: float
     position: int
-    """In row-major order."""
+    """The position in row-major order."""
     error: float
 
 
@@ -45,17 +45,17 @@ class Tally:
     set_aside: int = 0
     """Pairs that hold NaN or Inf."""
     strays: int = 0
-    """Those of them that disagree."""
+    """The pairs with NaN or Inf that disagree."""
     beyond: int = 0
     """Finite pairs that are out of tolerance."""
     peak: float = 0.0
     """The largest excess of a finite pair."""
     peak_within: float = 0.0
-    """The largest that is still in tolerance."""
+    """The largest excess that is still in tolerance."""
     largest_error: float = 0.0
     expected_at_largest: float = 0.0
     worst: list[Element] = field(default_factory=list)
-    """A few, the worst first."""
+    """A few of the worst elements, the worst first."""
 
     @property
     def bad(self) -> int:
@@ -70,7 +70,7 @@ class Criterion(NamedTuple):
     allowed: float
     holds: bool
     share: float = 1.0
-    """Of the elements affected. It gives the ratio where nothing is allowed."""
+    """The share of the elements that are affected. It gives the ratio where nothing is allowed."""
 
     @classmethod
     def at_most(cls, name: str, measured: float, allowed: float) -> Criterion:
@@ -86,7 +86,7 @@ class Criterion(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        """Finite, and above 1 exactly when the criterion does not hold."""
+        """The ratio is finite, and it is above 1 exactly when the criterion does not hold."""
         if self.allowed == 0 or math.isnan(self.measured):
             return 0.0 if self.holds else 1 + self.share
         ratio = min(float(self.measured / self.allowed), _LARGEST_RATIO)
@@ -94,7 +94,7 @@ class Criterion(NamedTuple):
 
 
 class Comparison:
-    """Made anew for each pass, so it may keep sums over the blocks."""
+    """A comparison is made anew for each pass, so it may keep sums over the blocks."""
 
     text: str
     """The rule with its tolerances. Stored history is comparable only while this stays the same."""
@@ -107,7 +107,8 @@ class Comparison:
     """It takes the output as one block."""
 
     def excess(self, block: Block) -> np.ndarray:
-        """Each element's error over what it is allowed, in a new array. Above 1, it is bad.
+        """Returns each element's error over what it is allowed, in a new array. Above 1, it is
+        bad.
 
         This default serves rules that limit only totals, so that they too can point at elements.
         """
@@ -117,7 +118,9 @@ class Comparison:
         raise NotImplementedError
 
     def second_pass(self, tally: Tally) -> Comparison | None:
-        """For a rule that learns an element's limit only from a whole pass."""
+        """Returns another comparison, for a rule that learns an element's limit only from a
+        whole pass.
+        """
         return None
 
 
@@ -173,7 +176,7 @@ class Elementwise(Comparison):
 
 
 class Exact(Elementwise):
-    """Equal values."""
+    """The values must be equal."""
 
     rounds = True
 
@@ -223,7 +226,10 @@ def numpy_dtype(name: str) -> np.dtype:
 
 
 def spacing(value: float, dtype: str) -> float:
-    """From a magnitude to the dtype's next number; at its largest, to the one before."""
+    """Returns the distance from a magnitude to the dtype's next number.
+
+    At the largest, it is to the one before.
+    """
     import ml_dtypes
 
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
@@ -234,6 +240,6 @@ def spacing(value: float, dtype: str) -> float:
 
 
 def number(value: float) -> str:
-    """Small powers of two as their authors write them."""
+    """Writes small powers of two as their authors do."""
     mantissa, exponent = math.frexp(value)
     return f"2^{exponent - 1}" if mantissa == 0.5 and exponent < 0 else f"{value:.10g}"

@@ -1,4 +1,4 @@
-"""From a case's outputs and their references to its verdict."""
+"""Compares a case's outputs with their references, and gives its verdict."""
 
 import hashlib
 import math
@@ -98,7 +98,7 @@ def _method(kind: type[Method], options: tuple[tuple[str, float | str], ...]) ->
 def _unfit(
     actual: Sequence[Tensor], expected: Sequence[Tensor], dtypes: Sequence[torch.dtype], text: str
 ) -> Outcome | None:
-    """The verdict where the outputs' values cannot even be compared."""
+    """Returns the verdict where the outputs' values cannot even be compared."""
     if len(actual) != len(expected):
         index, finding = None, diagnosis.unfit(f"{len(actual)} outputs, not {len(expected)}")
     else:

@@ -36,17 +36,20 @@ class Pair:
         self._tensors = [t.view(torch.uint8) if t.dtype == HIFLOAT8 else t for t in tensors]
 
     def blocks(self, size: int) -> Iterator[Block]:
-        """In row-major order, with NaN and Inf still in them."""
+        """Yields the blocks in row-major order, with NaN and Inf still in them."""
         return map(self._block, slabs(self._tensors, size))
 
     def is_identical(self) -> bool:
-        """Bit for bit, as moved data is. This stops at the first block that differs."""
+        """Says whether the bits are equal, as those of moved data are.
+
+        It stops at the first block that differs.
+        """
         if self._dtypes[0] != self._dtypes[1]:
             return False
         return all(same_bits(*parts) for parts in slabs(self._tensors[:2], 4 * BLOCK))
 
     def at(self, positions: np.ndarray) -> Block:
-        """The elements at these row-major positions."""
+        """Returns the elements at these row-major positions."""
         index = tuple(map(torch.from_numpy, np.unravel_index(positions, self.shape or (1,))))
         return self._block([_gather(torch.atleast_1d(tensor), index) for tensor in self._tensors])
 
@@ -58,7 +61,7 @@ class Pair:
         return tuple(reversed(index))
 
     def rounded(self, expected: np.ndarray) -> np.ndarray:
-        """As the output's dtype would hold these values, except that integers do not wrap."""
+        """Rounds the values as the output's dtype would, except that integers do not wrap."""
         if is_integer(self.dtype):
             return expected if np.iscomplexobj(expected) else np.trunc(expected)
         if np.iscomplexobj(expected) and not self.dtype.is_complex:
@@ -87,7 +90,9 @@ class Pair:
 
 
 def slabs(tensors: Sequence[Tensor], size: int = BLOCK) -> Iterator[Sequence[Tensor]]:
-    """Views that cut tensors of one shape alike, in row-major order, whatever their strides."""
+    """Yields views that cut tensors of one shape alike, in row-major order, whatever their
+    strides.
+    """
     elements = tensors[0].numel()
     if elements <= size:
         if elements:
@@ -124,7 +129,7 @@ def _gather(tensor: Tensor, index: tuple[Tensor, ...]) -> Tensor:
 
 @cache
 def _working_dtype(dtypes: tuple[torch.dtype, ...]) -> torch.dtype:
-    """Single precision where that holds every value, else double."""
+    """Returns single precision where that holds every value, else double."""
     double = any(d.itemsize > (8 if d.is_complex else 2 if is_integer(d) else 4) for d in dtypes)
     if any(dtype.is_complex for dtype in dtypes):
         return torch.complex128 if double else torch.complex64

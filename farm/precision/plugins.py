@@ -67,7 +67,9 @@ def _check_name(name: str) -> None:
 
 
 def _version(function: Function) -> str:
-    """Changes with the function's text, but not with a kernel's in the same file."""
+    """The version changes with the function's text, but not with that of a kernel in the same
+    file.
+    """
     try:
         text = inspect.getsource(function)
     except OSError:
@@ -104,6 +106,6 @@ class _Called(Comparison):
         return [Criterion.at_most("error over its tolerance", self._ratio, 1)]
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
-        """A copy, which the function may write to."""
+        """Returns a copy, which the function may write to."""
         dtype = np.int64 if values.dtype == np.longdouble else values.dtype
         return torch.from_numpy(values.astype(dtype)).view(self._shape)

@@ -23,7 +23,7 @@ class PrecisionType(StrEnum):
 class Rule:
     method: str = "atb"
     options: Mapping[str, float | str] = field(default_factory=dict)
-    """The method's own, such as `rtol`."""
+    """The method's own options, such as `rtol`."""
     precision_type: PrecisionType = PrecisionType.COMPUTE_FLOAT
     reduction: int | None = None
     """How many terms each element sums. Longer sums get wider tolerances."""

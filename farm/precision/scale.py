@@ -37,7 +37,7 @@ class Blindness(IntEnum):
 
     NONE = 0
     EDGE = 1
-    """A last row or a last column of zeros."""
+    """It cannot tell a last row or a last column of zeros."""
     CONSTANT = 4
     ZEROS = 16
 
@@ -124,7 +124,7 @@ class Scale:
         return None
 
     def is_near(self, actual: Tensor, noise: float) -> bool:
-        """Whether an output meets its standard once a few roundings are forgiven."""
+        """Says whether an output meets its standard once a few roundings are forgiven."""
         if actual.shape != self._golden.shape or actual.dtype != self._dtype:
             return False
         standard = Elementwise(2.0**-7, floor=1) if self._relative else self._comparison()

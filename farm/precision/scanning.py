@@ -46,7 +46,9 @@ def scan(pair: Pair, comparison: Comparison) -> tuple[Tally, list[Criterion]]:
 def specials(
     block: Block, pair: Pair, *, forgive_overflow: bool = True
 ) -> tuple[Block, np.ndarray]:
-    """The block with zeros for the pairs that hold NaN or Inf, and which of those disagree."""
+    """Returns the block with zeros for the pairs that hold NaN or Inf, and which of those
+    disagree.
+    """
     kind = np.result_type(block.actual, block.expected)
     rounded = pair.rounded(block.expected) if forgive_overflow else block.expected
     # Copies, with a column for each part of a complex number.

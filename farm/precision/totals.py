@@ -9,10 +9,10 @@ import numpy as np
 @dataclass
 class Totals:
     largest: float = 0.0
-    """Of the relative errors."""
+    """The largest relative error."""
     relative: float = 0.0
     root_of_squares: float = 0.0
-    """Of the absolute errors."""
+    """The root of the sum of the squared absolute errors."""
 
     def add(self, error: np.ndarray, expected: np.ndarray) -> None:
         if error.size:
@@ -23,7 +23,7 @@ class Totals:
             self.root_of_squares = math.hypot(self.root_of_squares, np.linalg.norm(wide))
 
     def over(self, theirs: "Totals", floor: float, count: int) -> dict[str, float]:
-        """Each measure as a multiple of theirs, which counts as at least `floor`."""
+        """Returns each measure as a multiple of theirs, which counts as at least `floor`."""
         count = max(count, 1)
         measures = {
             "MARE": (self.largest, theirs.largest),

@@ -18,14 +18,14 @@ import psutil
 from farm.errors import describe_exit
 
 _KEPT_BYTES = 32 << 10
-"""Of the start of the output, and again of its end."""
+"""This many bytes are kept of the start of the output, and as many of its end."""
 _POLL_S = 0.5
 
 
 @dataclass(frozen=True)
 class Finished:
     code: int | None
-    """Negative for a signal. None if time ran out."""
+    """The code is negative for a signal, and None if time ran out."""
     log: str
     """The command, then its output and errors together."""
     timeout: float
@@ -40,7 +40,7 @@ class Finished:
 
     @property
     def last_line(self) -> str:
-        """The last line that the command printed, or else how it ended."""
+        """Returns the last line that the command printed, or else how it ended."""
         lines = self.log.strip().splitlines()[1:] or self.output.strip().splitlines()
         return lines[-1][:300] if lines else f"it {self.ending}"
 
@@ -96,7 +96,7 @@ def _keep_both_ends(pipe: IO[bytes], kept: bytearray) -> None:
 
 
 def _kill_family(process: "subprocess.Popen[bytes]") -> None:
-    """Its group, and those of its descendants that have left the group."""
+    """Kills the process's group, and those of its descendants that have left the group."""
     running = process.returncode is None
     descendants = psutil.Process(process.pid).children(recursive=True) if running else []
     with suppress(ProcessLookupError):

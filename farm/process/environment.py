@@ -36,7 +36,7 @@ class Environment(Section):
     setup: OneOrMore[JobPath] = ()
     """Scripts that each node sources with bash, in order."""
     env: dict[str, str] = {}
-    """Set after them. `${NAME}` stands for a variable of the node."""
+    """These are set after the scripts. `${NAME}` stands for a variable of the node."""
 
 
 def resolve(

@@ -87,7 +87,7 @@ def _mapped() -> set[Path]:
 
 
 def _is_asked_for(path: Path) -> bool:
-    """Whether the job itself put it there, perhaps even before torch was imported."""
+    """Says whether the job itself put it there, perhaps even before torch was imported."""
     return _lies_in(path, BUILD_VARIABLE) or path.name in os.environ.get("LD_PRELOAD", "")
 
 

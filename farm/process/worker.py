@@ -73,7 +73,7 @@ class Worker:
 
     @property
     def has_child(self) -> bool:
-        """If not, the next call starts a child that knows nothing of earlier calls."""
+        """Without a child, the next call starts one that knows nothing of earlier calls."""
         return self._child is not None
 
     def call(self, function: Callable[..., T], *args: object, timeout: float | None) -> T:

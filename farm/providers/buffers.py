@@ -18,7 +18,10 @@ POISON = 0xFF
 """A float made of this byte is NaN, and a signed integer is -1."""
 
 _GUARD = 512
-"""Bytes. It is a multiple of every allocator's alignment, so a tensor is aligned as usual."""
+"""The guard's size in bytes.
+
+It is a multiple of every allocator's alignment, so a tensor is aligned as usual.
+"""
 _MARKS = range(0xE1, 0xF8)
 """Each buffer's guards have their own byte, so that copying one guard over another shows.
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 _Slots = dict[str, int]
-"""By key, the input whose values it takes."""
+"""Maps each key to the input whose values it takes."""
 
 _FIXED: dict[str, _Slots] = {
     "AllGatherVOperation": {"sendCount": 1, "recvCounts": 2, "rdispls": 3},
@@ -27,12 +27,12 @@ _BUILT_IN_MASK = 9
 
 
 def has_host_data(op: str) -> bool:
-    """Whether stage S reads the values of some inputs, and not only their shapes."""
+    """Says whether stage S reads the values of some inputs, and not only their shapes."""
     return op in _FIXED or op in _OTHERS
 
 
 def host_data(op: str, params: Mapping[str, Any], inputs: Sequence[Tensor]) -> dict[str, Any]:
-    """The argument of `set_varaintpack_param`, empty for most operators."""
+    """Returns the argument of `set_varaintpack_param`, empty for most operators."""
     data: dict[str, Any] = {}
     if op == "SelfAttentionOperation":
         slots = _self_attention(params, len(inputs))

@@ -51,7 +51,7 @@ def reference(op: str) -> Callable[[F], F]:
 
 
 def is_own_reference(provider: str, op: str) -> bool:
-    """Whether one function is both this provider's kernel and the reference."""
+    """Says whether one function is both this provider's kernel and the reference."""
     return op in REFERENCES and IMPLEMENTATIONS.get(provider, {}).get(op) is REFERENCES[op]
 
 
@@ -67,7 +67,7 @@ def evaluate(
     *,
     in_place: bool,
 ) -> list[Tensor]:
-    """A reference's results. It gets copies; if `in_place`, it may change those instead."""
+    """Returns a reference's results. It gets copies; if `in_place`, it may change those instead."""
     copies = [tensor.clone() for tensor in inputs]
     results: object = function(list(copies), deepcopy(dict(params)))
     if in_place and (results is None or (isinstance(results, list | tuple) and not results)):
@@ -79,7 +79,7 @@ def evaluate(
 
 @cache
 def version(function: Function) -> str:
-    """Changes with the text of the function's file."""
+    """The version changes with the text of the function's file."""
     try:
         path = Path(inspect.getsourcefile(inspect.unwrap(function)) or "")
     except TypeError:  # A callable object, or a partial.

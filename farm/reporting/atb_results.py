@@ -27,7 +27,7 @@ _HEADER = (
 
 
 def write(report: Report, folder: Path) -> None:
-    """One file for each case file, below a folder for each SoC if there were several."""
+    """Writes one file for each case file, below a folder for each SoC if there were several."""
     files: defaultdict[tuple[str, PurePath], list[dict[str, str]]] = defaultdict(list)
     for result in results(report, "case_format", "definition", "details"):
         cells = json.loads(result["definition"] or "{}")
@@ -73,7 +73,7 @@ def _verdict(result: Record, cells: dict[str, str]) -> dict[str, str]:
 
 
 def _compared(cells: dict[str, str]) -> int:
-    """How many tensors, as far as the row says."""
+    """Returns how many tensors are compared, as far as the row says."""
     count = cells.get("InNum" if cells.get("OutNum") == "0" else "OutNum", "")
     return min(int(count), 1024) if count.isdecimal() else 1
 

@@ -105,7 +105,7 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -
 
 
 def _code(text: str | None) -> str:
-    """Users' text as a code span, where it can be no link, image, mention or HTML."""
+    """Returns users' text as a code span, where it can be no link, image, mention or HTML."""
     text = " ".join(printable(text or "").split())
     if len(text) > _CELL_CHARACTERS:
         text = f"{text[:_CELL_CHARACTERS]}…"

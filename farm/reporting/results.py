@@ -18,7 +18,9 @@ COLUMNS = (
 
 
 def results(report: Report, *more: str) -> Iterator[Record]:
-    """In the order of the case files, with `more` columns after the usual ones."""
+    """Yields the results in the order of the case files, with `more` columns after the usual
+    ones.
+    """
     table = read_results(report.store, report.run, COLUMNS + more)
     order = [(name, "ascending") for name in ("source_file", "source_line", *KEY)]
     batches = table.sort_by(order).to_batches(max_chunksize=4096)

@@ -91,7 +91,7 @@ def print_report(found: Report, most: int | None) -> None:
 
 
 def _filled(records: Records, columns: Sequence[str]) -> list[str]:
-    """The columns that have something to show."""
+    """Returns the columns that have something to show."""
     return [name for name in columns if any(record.get(name) for record in records)]
 
 

@@ -13,7 +13,7 @@ from farm.reporting.records import dump_csv, to_json
 Records = Sequence[Mapping[str, Any]]
 
 _PLAIN_ABOVE = 2000
-"""Rows. Rich would take many seconds to lay out more."""
+"""Rich would take many seconds to lay out more rows than this."""
 
 
 def print_records(

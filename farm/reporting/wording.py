@@ -10,7 +10,7 @@ from farm.analysis.report import Report
 
 
 def percent(share: float | None) -> str:
-    """Rounded down, so that only a clean sheet reads 100%."""
+    """Rounds down, so that it shows 100% only when every case passed."""
     return "none" if share is None else f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
 
 
@@ -30,7 +30,9 @@ class Placed(Protocol):
 
 
 def place(of: Placed) -> str:
-    """Both, when a result comes from other hardware than its rows were written for."""
+    """Names the SoC and the target, when a result comes from other hardware than its rows were
+    written for.
+    """
     return of.soc if of.target_soc in (of.soc, "") else f"{of.soc} for {of.target_soc}"
 
 

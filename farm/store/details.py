@@ -13,7 +13,7 @@ class Details(BaseModel):
     stages: list[dict[str, Any]] = []
     """The name, status and seconds of each step of a build."""
     versions: list[str] = []
-    """Of the tools that built the case."""
+    """The versions of the tools that built the case."""
     host_times_us: dict[str, float] = {}
 
     @classmethod

@@ -45,7 +45,7 @@ class Journal:
         self._file.close()
 
     def is_whole(self) -> bool:
-        """Whether everything that was appended can be read back."""
+        """Says whether everything that was appended can be read back."""
         return self._path.exists() and sum(map(len, _batches(self._path))) == self._attempts
 
     def _write(self, message: pa.Buffer) -> None:
@@ -61,7 +61,7 @@ class Journal:
 
 
 def read_attempts(folder: RunFolder) -> pa.Table:
-    """Every attempt of a run, ended or not, with `final` worked out."""
+    """Returns every attempt of a run, ended or not, with `final` worked out."""
     while True:
         try:
             journals = [batch for path in folder.journals() for batch in _batches(path)]
@@ -119,7 +119,10 @@ def _sound_messages(data: mmap.mmap) -> Iterator[tuple[pa.Message, int]]:
 
 
 def _settle(table: pa.Table) -> pa.Table:
-    """An attempt written twice keeps its later form. A row's last standing attempt is final."""
+    """An attempt that was written twice keeps its later form.
+
+    The last attempt of a row that counts is final.
+    """
     places = table.select([*KEY, "attempt", "stands"]).append_column(
         "at", pa.array(np.arange(len(table)))
     )

@@ -9,7 +9,10 @@ from farm.versions import DIRTY
 PREFIXES = ("commit:", "label:")
 
 EXPERIMENT_LABEL = "experiment"
-"""On the runs that hold the rounds of a comparison or a bisection. Its value is their id."""
+"""The runs that hold the rounds of a comparison or a bisection have this label.
+
+Its value is their id.
+"""
 
 _SHORT_HASH = 7
 

@@ -37,19 +37,19 @@ class Run(BaseModel):
     device: str | None = None
     seed: int = 0
     labels: dict[str, str] = {}
-    """The user's. `commit` names the revision under test."""
+    """The user's labels. `commit` names the revision under test."""
     planned: int = 0
     """How many results it has when complete."""
     versions: dict[str, str] = {}
-    """Of the driver's software."""
+    """The versions of the driver's software."""
     builds: dict[str, dict[str, str]] = {}
-    """By node: the versions of its driver, CANN and torch_npu, and the hash of what it loaded."""
+    """The versions of each node's driver, CANN and torch_npu, and the hash of what it loaded."""
     busy: dict[str, float] = {}
-    """By device: the share of the sweep that it spent on cases."""
+    """The share of the sweep that each device spent on cases."""
     job: dict[str, Any] = {}
     """The job as it ran, flags included."""
     cases_digest: str = ""
-    """Of the rows, so that `--resume` notices changed files."""
+    """The digest of the rows, by which `--resume` notices changed files."""
     plugins: dict[str, str] = {}
     """The digest of each plugin, by path. The files are among the store's blobs."""
     artifacts: str | None = None
@@ -67,7 +67,7 @@ class Run(BaseModel):
 
     @property
     def selection(self) -> dict[str, Any]:
-        """The criteria by which its job chose rows."""
+        """Returns the criteria by which its job chose rows."""
         return {k: v for k, v in self.job.get("select", {}).items() if v not in (None, [])}
 
     def may_be_on(self, track: str) -> bool:

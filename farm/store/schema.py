@@ -99,7 +99,7 @@ SCHEMA = pa.schema(
 )
 
 KEY = ("row_id", "soc", "target_soc")
-"""Within one run, what has one result."""
+"""The columns that have one result within one run."""
 
 Record = dict[str, Any]
 """One attempt by column. Columns left out are null."""
@@ -114,7 +114,7 @@ _BASIS = [
 
 
 def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
-    """A first attempt that stands."""
+    """Returns the record of a first attempt that counts."""
     record: Record = {
         "run_id": run.run_id,
         "track": run.track,
@@ -159,7 +159,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
 
 
 def case_columns(case: Case) -> Record:
-    """What it takes to build the case again."""
+    """Returns what it takes to build the case again."""
     return {
         "row_id": case.row_id,
         "source_file": case.source.path,

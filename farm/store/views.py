@@ -25,10 +25,10 @@ _SEALED_OFF = {
     "enable_external_access": "false",
     "lock_configuration": "true",
 }
-"""In order: each of the last two forbids changing some that come before it."""
+"""The order matters: each of the last two forbids changing some that come before it."""
 
 _READING = ("SELECT", "EXPLAIN", "MULTI")
-"""Kinds of statement. PIVOT counts as several."""
+"""The kinds of statement that only read. PIVOT counts as several statements."""
 
 _OF_A_SCAN = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowException, OSError)
 
@@ -62,7 +62,7 @@ _RUNS = pa.schema(
 
 
 def query_table(store: Store, sql: str) -> pa.Table:
-    """The answer to one statement that only reads."""
+    """Returns the answer to one statement that only reads."""
     runs = store.runs()
     try:
         return _answer(connect(store, runs), sql)
@@ -75,7 +75,7 @@ def query_table(store: Store, sql: str) -> pa.Table:
 
 
 def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyConnection:
-    """The views over `runs`, or over all of them. Only those runs' files are opened."""
+    """Creates the views over `runs`, or over all runs. Only those runs' files are opened."""
     runs = store.runs() if runs is None else runs
     sources = list(read_each(runs, lambda run: _source(store, run)))
     files = [source for _, source in sources if isinstance(source, str)]
@@ -111,7 +111,9 @@ def _told_apart(names: list[str]) -> list[str]:
 
 
 def _source(store: Store, run: Run) -> str | pa.Table:
-    """The path of a run's Parquet file, or the attempts of one that has yet to be sealed."""
+    """Returns the path of a run's Parquet file, or the attempts of one that has yet to be
+    sealed.
+    """
     folder = store.folder(run.run_id)
     if folder.journals():
         return read_columns(store, run, SCHEMA.names)

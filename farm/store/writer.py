@@ -29,7 +29,10 @@ _ROW_GROUP = 32_768
 
 
 def check_writable(store: Store) -> None:
-    """For refusing a store before any work is spent on it. Leaves nothing behind."""
+    """Refuses a store that cannot be written, before any work is spent on it.
+
+    It leaves nothing behind.
+    """
     runs = store.root.absolute() / "runs"
     try:
         tempfile.TemporaryFile(dir=next(p for p in (runs, *runs.parents) if p.exists())).close()

@@ -11,7 +11,10 @@ _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
 
 
 def parse(text: str, now: datetime) -> datetime:
-    """A span from `now`, the next such time of day, or an ISO 8601 moment. `now` is local time."""
+    """Reads a span from `now`, the next such time of day, or an ISO 8601 moment.
+
+    `now` is local time.
+    """
     text = text.strip()
     try:
         if text and (span := _SPAN.fullmatch(text.lower())):

@@ -1,4 +1,4 @@
-"""A sweep on a Ray that is up: from its first executors to its finished run."""
+"""Runs a sweep on a Ray that is up, from its first executors to its finished run."""
 
 import asyncio
 import logging

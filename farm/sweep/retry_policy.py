@@ -1,4 +1,7 @@
-"""Which attempts count, and when a row is tried again. A pure function of the row's attempts."""
+"""Decides which attempts count, and when a row is tried again.
+
+It is a pure function of the row's attempts.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -23,7 +23,7 @@ VERSION = 1
 
 _UNIT = np.float32(2.0**-24)
 _BLOCK = 1 << 16
-"""Elements made at a time, few enough to stay in the cache. The bits depend on it."""
+"""This many elements are made at a time, few enough to stay in the cache. The bits depend on it."""
 
 
 class _Digest(ISeedSequence):
@@ -43,7 +43,7 @@ class Draws:
         self._labels = labels
 
     def fork(self, *labels: object) -> "Draws":
-        """An independent stream. What is drawn from one never shifts the other."""
+        """Returns an independent stream. What is drawn from one never shifts the other."""
         return Draws(*self._labels, *labels)
 
     @cached_property
@@ -52,14 +52,17 @@ class Draws:
 
     @cached_property
     def rng(self) -> np.random.RandomState:
-        """For integers, choices and permutations."""
+        """Returns a generator for integers, choices and permutations."""
         return np.random.RandomState(self._bits)
 
     @np.errstate(all="ignore")
     def uniform(
         self, shape: Shape, low: float = 0, high: float = 1, dtype: torch.dtype = torch.float32
     ) -> Tensor:
-        """`low + (high - low) * U[0,1)` in float32, then cast. Integers truncate toward zero."""
+        """Computes `low + (high - low) * U[0,1)` in float32, and then casts it.
+
+        Integers truncate toward zero.
+        """
         if dtype == HIFLOAT8:
             return cast(self.uniform(shape, low, high), dtype)
         count = math.prod(shape)
@@ -84,7 +87,7 @@ class Draws:
         return self._bits.random_raw((count + 1) // 2).view(np.uint32)[:count]
 
     def _blocks(self, count: int) -> Iterator[np.ndarray]:
-        """One block of odd words, times a new odd word for each block, modulo 2^32.
+        """Multiplies one block of odd words by a new odd word for each block, modulo 2^32.
 
         That costs a fraction of the generator's time. Any three of the products are still
         independent and uniform, as is a whole block, and one place across all the blocks.
@@ -96,7 +99,9 @@ class Draws:
     def normal(
         self, shape: Shape, low: float, high: float, dtype: torch.dtype = torch.float32
     ) -> Tensor:
-        """Centred in the range and cut off at its ends, which lie three deviations out."""
+        """The values are centred in the range and cut off at its ends, which lie three
+        deviations out.
+        """
         values = self.rng.standard_normal(math.prod(shape))
         while (outside := np.flatnonzero(np.abs(values) > 3)).size:
             values[outside] = self.rng.standard_normal(outside.size)
@@ -113,7 +118,7 @@ class Draws:
     def integers(
         self, shape: Shape, low: int, high: int, dtype: torch.dtype = torch.int32
     ) -> Tensor:
-        """Uniform in `[low, high)`; `low` itself where that is empty."""
+        """The values are uniform in `[low, high)`. Where that is empty, they are `low`."""
         values = self.rng.randint(low, max(high, low + 1), math.prod(shape), dtype=np.int64)
         return torch.from_numpy(values).to(dtype).view(shape)
 

@@ -28,7 +28,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 
 def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """`Tensor.to`, and from or to hifloat8 as well."""
+    """Works like `Tensor.to`, and also converts from or to hifloat8."""
     if tensor.dtype == dtype:
         return tensor
     if tensor.dtype == HIFLOAT8:
@@ -42,7 +42,7 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def raw_bytes(tensor: Tensor) -> Tensor:
-    """The elements in row-major order, as a flat uint8 tensor."""
+    """Returns the elements in row-major order, as a flat uint8 tensor."""
     return (
         tensor.detach()
         .resolve_conj()
@@ -54,7 +54,7 @@ def raw_bytes(tensor: Tensor) -> Tensor:
 
 
 def same_bits(left: Tensor, right: Tensor) -> bool:
-    """For two host tensors."""
+    """Both tensors must be on the host."""
     if (left.dtype, left.shape) != (right.dtype, right.shape):
         return False
     a, b = raw_bytes(left).numpy(), raw_bytes(right).numpy()

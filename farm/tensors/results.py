@@ -13,7 +13,7 @@ def flattened(returned: object) -> list[Tensor]:
 
 
 def with_gaps(returned: object) -> list[Tensor | None]:
-    """Like `flattened`, but a None keeps its place."""
+    """Works like `flattened`, but a None keeps its place."""
     if returned is None or isinstance(returned, Tensor):
         return [returned]
     if isinstance(returned, list | tuple):

@@ -1,4 +1,4 @@
-"""Statistics that shrug off spikes. Each takes one series per row, padded at the end with NaN."""
+"""Statistics that spikes do not move. Each takes one series per row, padded at the end with NaN."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from farm.analysis.columns import Floats, Ints
 
 INLIER = 3.0
-"""Standard deviations. A point further from its level is a spike."""
+"""A point that lies more than this many standard deviations from its level is a spike."""
 QUIETEST = 0.002
 """No latency is taken to repeat better than this."""
 
@@ -15,7 +15,7 @@ _BLOCK_POINTS = 100_000
 
 
 def blocks(offsets: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Lines of about equal length, and the index of each of their points; -1 pads a row."""
+    """Yields lines of about equal length, and the index of each of their points; -1 pads a row."""
     lengths = np.diff(offsets)
     order = np.argsort(-lengths, kind="stable")
     while len(order):
@@ -32,7 +32,7 @@ def counts(values: Floats) -> Ints:
 
 
 def quantile(values: Floats, share: float) -> Floats:
-    """The value itself that lies at or below that share of each row."""
+    """Returns the value itself that lies at or below that share of each row."""
     places = (np.maximum(counts(values) - 1, 0) * share).astype(int)
     return np.asarray(np.sort(values, axis=1)[np.arange(len(values)), places])
 
@@ -42,7 +42,7 @@ def median(values: Floats) -> Floats:
 
 
 def spread(deviations: Floats) -> Floats:
-    """The standard deviation of what lies around zero. It is 0 for an empty row."""
+    """Returns the standard deviation of what lies around zero. It is 0 for an empty row."""
     sizes = np.abs(deviations)
     # The median would be 0 for a coarse clock that mostly gives one value.
     scale = np.nan_to_num(quantile(sizes, 0.7)) / 1.036
@@ -54,11 +54,14 @@ def spread(deviations: Floats) -> Floats:
 
 
 def jitter(values: Floats) -> Floats:
-    """The noise, from the differences between neighbours, which a step hardly touches."""
+    """Returns the noise, from the differences between neighbours, which a step hardly touches."""
     return spread(np.diff(values, axis=1, append=np.nan) / np.sqrt(2))
 
 
 def cautious(measured: Floats, expected: Floats, points: Ints) -> Floats:
-    """The noise to reckon with: more than was measured, and much more while history is short."""
+    """Returns the noise to assume.
+
+    It is more than was measured, and much more while history is short.
+    """
     fading = expected * np.sqrt(20 / (20 + points))
     return np.asarray(np.maximum(np.hypot(measured * (1 + 2 / points), fading), QUIETEST))

@@ -9,9 +9,9 @@ from farm.analysis.columns import Floats, Ints
 from farm.analysis.detectors import robust
 
 RECENT = 20
-"""Points that count towards the noise."""
+"""This many points count towards the noise."""
 _LEVEL = 7
-"""Points that count towards the level."""
+"""This many points count towards the level."""
 
 
 class SlowdownLimit(NamedTuple):
@@ -23,7 +23,7 @@ class SlowdownLimit(NamedTuple):
 def slowdown_limit(
     values: Floats, begins: Ints, ends: Ints, expected_noise: Floats
 ) -> SlowdownLimit:
-    """What to expect after each stretch `begin:end` of the flat `values`."""
+    """Returns what to expect after each stretch `begin:end` of the flat `values`."""
     places = ends[:, None] - 1 - np.arange(RECENT)
     recent = np.where(places >= begins[:, None], values[np.maximum(places, 0)], np.nan)
     points = robust.counts(recent)

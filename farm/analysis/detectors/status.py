@@ -1,4 +1,4 @@
-"""Cases that stop passing, and telling those that broke from those that are flaky."""
+"""Finds cases that stop passing, and tells those that broke from those that are flaky."""
 
 from collections.abc import Collection, Sequence
 

@@ -48,7 +48,7 @@ def split(values: Floats, expected_noise: Floats) -> Partition:
 
 
 def _partition(values: Floats, noise: Floats, price: float) -> tuple[Bools, Floats]:
-    """Where levels begin, and each point's level."""
+    """Returns where levels begin, and each point's level."""
     series, length = np.arange(len(values)), values.shape[1]
     choices = min(length, max(length // 4, 12), _MOST_LEVELS)
     ranks = (robust.counts(values)[:, None] * (np.arange(choices) + 0.5) / choices).astype(int)
@@ -82,7 +82,7 @@ def _partition(values: Floats, noise: Floats, price: float) -> tuple[Bools, Floa
 
 
 def _bumps(deviations: Floats, starts: Bools) -> Bools:
-    """Three or four slow points that agree. The price of two changes would pass them over."""
+    """Finds three or four slow points that agree. The price of two changes would hide them."""
     found = np.zeros_like(starts)
     far = deviations > 4
     series, at = np.nonzero(far[:, :-2] & far[:, 1:-1] & far[:, 2:])
@@ -95,7 +95,9 @@ def _bumps(deviations: Floats, starts: Bools) -> Bools:
 
 
 def _fresh_steps(deviations: Floats, starts: Bools, points: Ints) -> Bools:
-    """A step three runs old, which a spike or an unlucky point among the three would hide."""
+    """Finds a step that is three runs old, which a spike or an unlucky point among the three
+    would hide.
+    """
     series = np.arange(len(points))[:, None]
     recent = np.maximum(points[:, None] + np.arange(-6, 0), 0)
     last = deviations[series, recent[:, 3:]]
@@ -116,7 +118,8 @@ def locate(
     levels: tuple[Floats, Floats],
     noise: Floats,
 ) -> tuple[Ints, Ints]:
-    """For changes among flat `values`: the expected place of each, and by how much it may be off.
+    """Returns the expected place of each change among the flat `values`, and by how much it may
+    be off.
 
     A change stays within `reach`, and leads from the first of `levels` to the second.
     """

@@ -1,4 +1,4 @@
-"""From a name in a case file to something that may be called.
+"""Resolves a name in a case file to something that may be called.
 
 A name is looked up in a few known namespaces, never walked, and only a tensor operator comes
 back. Any other package is imported only if the job allows it.
@@ -110,7 +110,7 @@ def _of_torch_npu(name: str, path: list[str]) -> Api | None:
 
 
 def _registered(name: str, library: str, path: list[str], allowed: tuple[str, ...]) -> Api | None:
-    """`torch.ops.LIBRARY.OPERATOR`, perhaps with an overload's name after it."""
+    """Resolves `torch.ops.LIBRARY.OPERATOR`, perhaps with an overload's name after it."""
     if len(path) not in (1, 2):
         return None
     own = library in _OWN_LIBRARIES + _NPU_LIBRARIES
@@ -125,7 +125,7 @@ def _registered(name: str, library: str, path: list[str], allowed: tuple[str, ..
 
 
 def _of_package(name: str, allowed: tuple[str, ...]) -> Api | None:
-    """Only what the package defines itself, and not what it has imported."""
+    """Resolves only what the package defines itself, and not what it has imported."""
     package = name.partition(".")[0]
     _import(name, package, allowed)
     try:
@@ -170,7 +170,9 @@ def _overloads(
 
 
 def _is_tensor_operator(schema: torch.FunctionSchema) -> bool:
-    """It is dispatched, unlike TorchScript's builtins, works on tensors and touches no file."""
+    """Says whether it is dispatched, unlike TorchScript's builtins, works on tensors and touches
+    no file.
+    """
     return (
         torch._C._dispatch_has_kernel(f"{schema.name}.{schema.overload_name}".rstrip("."))
         and any("Tensor" in str(each.type) for each in (*schema.arguments, *schema.returns))

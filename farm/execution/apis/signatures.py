@@ -15,14 +15,17 @@ REQUIRED: Any = inspect.Parameter.empty
 class Parameter:
     name: str
     type: str = ""
-    """As declared, in lower case and without `Optional`. Empty where nothing is declared."""
+    """The declared type, in lower case and without `Optional`.
+
+    It is empty where nothing is declared.
+    """
     default: Any = REQUIRED
     nullable: bool = False
     keyword_only: bool = False
     variadic: bool = False
     written: bool = False
     length: int = 1
-    """To which a lone number is repeated, where a list is wanted."""
+    """A lone number is repeated to this length, where a list is wanted."""
 
     @property
     def is_tensor(self) -> bool:
@@ -65,7 +68,7 @@ def of_schema(schema: torch.FunctionSchema) -> Overload:
 
 
 def of_function(function: Callable[..., Any]) -> list[Overload]:
-    """Without `out`, and then with it if the function takes one."""
+    """Returns an overload without `out`, and then one with it if the function takes it."""
     # `max_pool2d` and its kind only choose between two functions that take the same.
     choices = torch._jit_internal.boolean_dispatched
     while inspect.isfunction(function) and function in choices:

@@ -23,7 +23,9 @@ _LOCK = ".lock"
 
 
 def cache_folder(named: Path | None) -> Path:
-    """The folder that a job names, or else this user's under the system's temporary folder."""
+    """Returns the folder that a job names, or else this user's under the system's temporary
+    folder.
+    """
     folder = named or Path(tempfile.gettempdir(), f"npu-farm-builds-{os.getuid()}")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.lstat()
@@ -38,7 +40,8 @@ class Entry:
     folder: Path
 
     def once(self, step: str, make: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], bool]:
-        """What `make` returned when it last succeeded, and whether that was before this call.
+        """Returns what `make` returned when it last succeeded, and whether that was before this
+        call.
 
         It returns paths under the key `products`, and is called again if one of them has gone.
         """
@@ -55,7 +58,7 @@ class Entry:
 
 @contextmanager
 def entry(cache: Path | None, *key: Any) -> Iterator[Entry]:
-    """The folder for `key`, which no other process builds in until the block ends."""
+    """Yields the folder for `key`. No other process builds in it until the block ends."""
     root = cache_folder(cache)
     folder = root / f"farm-{case_id(*key)}"
     lock = folder.with_suffix(_LOCK)

@@ -39,7 +39,10 @@ _COMPLAINTS = (
     r"^\w*(Error|Exception)\b",
     r"\berror: ",
 )
-"""The most telling kind first. A line that only says that another program failed comes last."""
+"""The most informative kind comes first.
+
+A line that only says that another program failed comes last.
+"""
 
 
 class Stopped(Exception):
@@ -68,7 +71,7 @@ def demand(made: object, step: str, product: str, finished: Finished) -> None:
 
 
 def complaint(log: str) -> str | None:
-    """The line that best says what went wrong, with its paths cut to their last part."""
+    """Returns the line that best says what went wrong, with its paths cut to their last part."""
     for sign in _COMPLAINTS:
         for line in log.splitlines()[1:]:
             if re.search(sign, line):

@@ -19,14 +19,17 @@ _MARGIN_S = 300
 
 class BuildSection(Section):
     cache: SectionPath | None = None
-    """Where builds are kept. None: a private folder under the system's temporary folder."""
+    """Where builds are kept.
+
+    By default it is a private folder under the system's temporary folder.
+    """
     build_timeout: PositiveFloat = 1800
     """Seconds for each command of a build."""
     timeout: PositiveFloat | None = None
-    """Seconds for one test or evaluation. None: the sweep's."""
+    """Seconds for one test or evaluation. By default it is the sweep's timeout."""
 
     def anchored(self: _Self, folder: Path) -> _Self:
-        """With `cache` as an absolute path, where it was relative to `folder`."""
+        """Returns a copy whose `cache` is an absolute path, where it was relative to `folder`."""
         cache = self.cache and (folder / self.cache.expanduser()).absolute()
         return self.model_copy(update={"cache": cache})
 
@@ -46,5 +49,8 @@ class BuildCase(Case):
 
     @property
     def time_limit(self) -> float:
-        """A backstop. Such a case times its own children, and may have to build again first."""
+        """This limit is a last resort.
+
+        Such a case times its own children, and may have to build again first.
+        """
         return 6 * self.job.build_timeout + 2 * (self.job.timeout or _DAY_S) + _MARGIN_S

@@ -20,7 +20,7 @@ MOST_FILES = 200_000
 MOST_BYTES = 2 << 30
 
 _FIXED_TIME = 946_684_800
-"""The same for every file, so that only contents and names change the digest."""
+"""Every file gets this time, so that only contents and names change the digest."""
 
 
 def pack(tree: Path, cache: Path | None, *, products: Collection[str] = ()) -> CaseFile:

@@ -15,7 +15,7 @@ _VERSION_FILES = ("compiler/version.info", "share/info/*/version.info", "*/ascen
 
 
 def program(*names: str) -> str:
-    """The path of the first of these that is installed."""
+    """Returns the path of the first of these that is installed."""
     for name in names:
         if path := shutil.which(name):
             return path
@@ -54,7 +54,10 @@ def cann_home() -> Path:
 
 
 def cann_version() -> str:
-    """With its place, which builds refer to and which in some releases alone tells the version."""
+    """Returns the version with its folder.
+
+    Builds refer to the folder, and in some releases only it tells the version.
+    """
     home = cann_home()
     files = (file for pattern in _VERSION_FILES for file in sorted(home.glob(pattern)))
     text = "\n".join(file.read_text(errors="replace") for file in files)

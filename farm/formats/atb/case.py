@@ -55,7 +55,7 @@ class AtbCase(Case):
     socs: frozenset[Soc]
     expected: Ending
     cells: tuple[str, ...]
-    """As written, in the order of COLUMNS."""
+    """The cells as they were written, in the order of COLUMNS."""
 
     def cell(self, column: str) -> str:
         return self.cells[COLUMNS.index(column)]
@@ -80,7 +80,7 @@ class AtbCase(Case):
 
     @property
     def params(self) -> dict[str, Any]:
-        """A new copy each time, so that no plugin can change the case."""
+        """Returns a new copy each time, so that no plugin can change the case."""
         params: dict[str, Any] = json.loads(self.params_json)
         return params
 

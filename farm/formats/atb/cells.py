@@ -26,7 +26,7 @@ def _quote(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def squeezed(cell: str) -> str:
-    """Without blanks, as ATB's runner sees it; `nan` means unset.
+    """Removes the blanks, as ATB's runner does. `nan` means that the cell is not set.
 
     Chinese input methods type commas, semicolons and digits at full width.
     """

@@ -75,7 +75,7 @@ class Checkout:
 
 
 def of(context: Context) -> Checkout | None:
-    """The checkout that the settings name, loaded once."""
+    """Returns the checkout that the settings name. It is loaded once."""
     folder = AtbOptions.of(context.settings).atb_checkout
     return _loaded(folder, context.soc, context.device.kind == "npu") if folder else None
 
@@ -86,7 +86,10 @@ def _loaded(folder: Path, soc: Soc, on_npu: bool) -> Checkout:
 
 
 def _host_torch_npu(soc: Soc) -> ModuleType:
-    """The little of torch_npu that generators use. Like the real calls, these make copies."""
+    """Returns the small part of torch_npu that generators use.
+
+    Like the real calls, these make copies.
+    """
     chip = "Ascend910B1" if soc is Soc.ASCEND_910B else soc.value  # A bare 910B is a 910A.
     module = ModuleType("torch_npu")
     vars(module).update(

@@ -155,7 +155,7 @@ class CheckoutData(AtbData):
         return variation == OWN
 
     def check_inputs(self) -> None:
-        """Which values are sound is the checkout's affair."""
+        """The checkout alone decides which values are sound."""
         _ = self.inputs
 
     # The reference

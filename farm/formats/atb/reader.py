@@ -63,7 +63,10 @@ class _AtbReader:
         raise BadCell(column, f"the row has {len(cells)} fields and the header {width}")
 
     def _without_one_blank(self, cells: list[str], line: int) -> AtbCase | None:
-        """A widely copied template has a blank field too many. One valid reading settles it."""
+        """A widely copied template has one blank field too many.
+
+        It is dropped if exactly one reading is then valid.
+        """
         readings = []
         for shorter in {(*cells[:i], *cells[i + 1 :]) for i, cell in enumerate(cells) if not cell}:
             with suppress(BadCell):

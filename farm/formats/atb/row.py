@@ -1,4 +1,4 @@
-"""From the cells of one ATB row to its case."""
+"""Builds a case from the cells of one ATB row."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -99,7 +99,7 @@ class _AtbCells:
     def items(
         self, column: str, count: int, parse: Callable[[str], T], *, optional: bool = False
     ) -> list[T]:
-        """The first `count` items of a list. Real rows have trailing and surplus ones."""
+        """Returns the first `count` items of a list. Real rows have trailing and surplus ones."""
 
         def parse_all(text: str) -> list[T]:
             items = text.split(";")[:count] if text else []

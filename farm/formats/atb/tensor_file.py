@@ -20,7 +20,7 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    """Also checks that the file holds exactly the elements that its header promises."""
+    """This also checks that the file holds exactly the elements that its header promises."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
             raise ValueError("not a regular file")

@@ -26,7 +26,7 @@ EXPECTED_SPEEDUPS = {
     "matrix": (1.2, 2),
     "fused": (3, 10),
 }
-"""CAKE2's rules of thumb for an NPU. They are shown, and never gate."""
+"""The speedups that CAKE2 expects on an NPU. They are shown, and never decide a verdict."""
 
 _PRODUCTS = ("vendors", "pybind_lib", "profiling", "build_out")
 """What a build by hand leaves in the operator's folder."""
@@ -47,11 +47,14 @@ class BuildStage(StrEnum):
 class Gate(Section):
     rule: Literal["A", "B", "C"] = "A"
     match_rate: float = Field(default=0.9999, gt=0, lt=1)
-    """Rule A: the share of matching elements must be above this."""
+    """Under rule A, the share of matching elements must be above this."""
     min_speedup: PositiveFloat | None = None
-    """The speedup must be above this. Left out, it is 1.5 under rule A and not gated otherwise."""
+    """The speedup must be above this.
+
+    By default it is 1.5 under rule A, and other rules have no limit.
+    """
     tolerance: PositiveFloat | None = None
-    """Rules A and B: atol and rtol. None: by dtype."""
+    """The atol and rtol of rules A and B. By default the dtype sets them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,23 +73,23 @@ class CustomOperatorJob(BuildSection):
 
     folder: SectionPath
     name: str = Field(default="", pattern=r"^\w*$")
-    """The `<op>` of its files. Left out, it is taken from `<op>_reference.py`."""
+    """The `<op>` of its files. By default it is taken from `<op>_reference.py`."""
     toolchain: Literal["ascendc", "cpp"] | None = None
-    """None: ascendc if the folder has an `op_kernel/`."""
+    """By default it is ascendc if the folder has an `op_kernel/`."""
     chip: str | None = None
-    """To build AscendC for, such as Ascend910B3. None: that of the node."""
+    """The chip to build AscendC for, such as Ascend910B3. By default it is that of the node."""
     operator_class: Literal["elementwise", "reduction", "matrix", "fused"] | None = Field(
         default=None, alias="class"
     )
     gate: Gate = Gate()
     compiler: str | None = None
-    """For cpp. None: $CXX, or c++."""
+    """The compiler of the toolchain cpp. By default it is $CXX, or c++."""
     flags: tuple[str, ...] = ("-O3",)
-    """For cpp."""
+    """The flags of the toolchain cpp."""
     odd_shapes: bool = True
-    """Also check inputs that are cut to odd sizes."""
+    """If this is set, inputs that are cut to odd sizes are checked too."""
     must_use_kernel: bool = True
-    """Fail a `ModelNew` whose answer does not come through `custom_ops_lib`."""
+    """If this is set, a `ModelNew` fails unless its answer comes through `custom_ops_lib`."""
 
     @field_validator("chip")
     @classmethod
@@ -98,7 +101,7 @@ class CustomOperatorJob(BuildSection):
 
     @property
     def project(self) -> str:
-        """The AscendC project's name: `layer_norm` gives `LayerNormCustom`."""
+        """Returns the AscendC project's name: `layer_norm` gives `LayerNormCustom`."""
         return re.sub(r"(?:^|_+)(.)", lambda start: start[1].upper(), f"{self.name}_custom")
 
     def cases(self, source: Source, folder: Path) -> list[Case]:
@@ -133,7 +136,7 @@ class Step(Section):
 
     stage: BuildStage = BuildStage.ENVIRONMENT
     entry: int | None = None
-    """To evaluate: which of the cases in `test_cases.py`. None where `get_inputs` is used."""
+    """Which of the cases in `test_cases.py` to evaluate. It is None where `get_inputs` is used."""
     title: str = ""
     """That entry's name."""
     inputs: str = ""

@@ -37,7 +37,7 @@ def run(case: StageCase, context: Context) -> Outcome:
 
 
 def _described(outcome: Outcome, case: StageCase, seconds: float) -> Outcome:
-    """With what summaries and reports show of a stage."""
+    """Adds what summaries and reports show of a stage."""
     headline = ", ".join(
         [f"{outcome.status} in {seconds:.1f} s", *outcome.details.get("notes", ())]
     )

@@ -30,13 +30,15 @@ _SHELL_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL")
 class Build:
     program: Program
     cases: list[str]
-    """All that the program has."""
+    """All the cases that the program has."""
     versions: list[str]
     log: str
     reused: bool
 
     def copy_for(self, name: str, folder: Path) -> Program:
-        """The program in a private `build/`, with no data of other cases and no earlier output."""
+        """Copies the program to a private `build/`, with no data of other cases and no earlier
+        output.
+        """
         ignored = {*_ONLY_FOR_BUILDING, *self.cases} - {name}
         source = self.program.path.parents[1]
         shutil.copytree(source, folder, symlinks=True, ignore=lambda *_: ignored)
@@ -94,7 +96,7 @@ def _launch(job: SimulatorJob, test: str, tree: Path, *flags: str) -> Finished:
 
 
 def _launch_environment(job: SimulatorJob, program: Path, tree: Path) -> dict[str, str]:
-    """The variables by which the launcher puts the simulator in place of the runtime.
+    """Returns the variables by which the launcher puts the simulator in place of the runtime.
 
     They differ between releases of pto-isa and CANN, so the launcher is made to start a script
     that records them. Each case can then run directly, and its own exit status is seen.

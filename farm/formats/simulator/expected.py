@@ -14,13 +14,13 @@ _CYCLES = re.compile(r"([0-9]{1,9})(?:[.,]0{1,2})?")
 
 
 def default_table() -> Path:
-    """The copy that `farm init` wrote here, or else the one that comes with the farm."""
+    """Returns the copy that `farm init` wrote here, or else the one that comes with the farm."""
     local = Path("configs", _NAME)
     return local if local.is_file() else starter.folder("configs") / _NAME
 
 
 def read_expected(path: Path) -> dict[str, Ranges]:
-    """By chip, in lower case."""
+    """Returns the latencies by chip. The chips' names are in lower case."""
     table = read_table(path, lambda keys: keys >= set(_COLUMNS), ", ".join(_COLUMNS))
     chips: dict[str, dict[str, tuple[int, int]]] = {}
     for record in table.records:

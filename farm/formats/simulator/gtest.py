@@ -24,7 +24,7 @@ class Program:
     env: Mapping[str, str]
 
     def listed(self, pattern: str) -> list[str]:
-        """The `Suite.case` names that a filter selects, disabled ones too."""
+        """Returns the `Suite.case` names that a filter selects, disabled ones too."""
         finished, tests = self._start(_LISTING_S, pattern, "--gtest_list_tests")
         if finished.code != 0 or tests is None:
             cause = complaint(finished.log) or finished.log.strip().rpartition("\n")[2][:300]

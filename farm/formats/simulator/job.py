@@ -52,16 +52,16 @@ class SimulatorJob(BuildSection):
     checkout: SectionPath
     mode: Literal["sim", "npu", "cpu"]
     soc: str | None = None
-    """As run_st.py's -v takes it, or the family's name. CPU mode needs none."""
+    """The name that run_st.py's -v takes, or the family's name. CPU mode needs none."""
     tests: Annotated[OneOrMore[ChosenTest], Field(min_length=1)]
     filter: OneOrMore[str] = ("*",)
-    """For the tests that have none of their own."""
+    """This filter applies to the tests that have none of their own."""
     arguments: tuple[str, ...] = ()
-    """More for run_st.py or run_cpu.py, such as `-d` or `--enable-bf16`."""
+    """Further arguments for run_st.py or run_cpu.py, such as `-d` or `--enable-bf16`."""
     compiler: str | None = None
-    """For CPU mode. None: $CXX, or the script's own choice."""
+    """The compiler of CPU mode. By default it is $CXX, or the script's own choice."""
     keep_logs_mb: NonNegativeFloat = 16
-    """Of the simulator's logs, for each GoogleTest case."""
+    """How much of the simulator's logs is kept for each GoogleTest case."""
 
     @field_validator("soc", mode="before")
     @classmethod
@@ -85,12 +85,14 @@ class SimulatorJob(BuildSection):
 
     @property
     def script(self) -> Path:
-        """The checkout's own launcher, relative to it."""
+        """Returns the checkout's own launcher, relative to it."""
         return Path("tests/run_cpu.py" if self.mode == "cpu" else "tests/script/run_st.py")
 
     @property
     def project(self) -> Path:
-        """Where the launcher finds `testcase/` and makes `build/`, relative to the checkout."""
+        """Returns where the launcher finds `testcase/` and makes `build/`, relative to the
+        checkout.
+        """
         if self.mode == "cpu":
             return Path("tests/cpu/st")
         return Path("tests/npu", "a2a3" if self.soc == "a3" else str(self.soc), "src/st")
@@ -122,9 +124,9 @@ class SimulatorCase(BuildCase):
     format: ClassVar[str] = "simulator"
 
     job: SimulatorJob
-    """With this case's test alone."""
+    """The job, with this case's test alone."""
     gtest: str | None
-    """`Suite.case`, or None for the build."""
+    """This is `Suite.case`, or None for the build."""
 
     @classmethod
     def of(

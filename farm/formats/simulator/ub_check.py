@@ -47,7 +47,7 @@ def parse_values(text: str, dtype: torch.dtype, where: str) -> Tensor:
 
 
 def _decode(region: Region, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """The elements, and for each whether all of its bytes were written."""
+    """Returns the elements, and for each whether all of its bytes were written."""
     written = torch.frombuffer(region.written, dtype=torch.bool).view(-1, dtype.itemsize)
     return torch.frombuffer(region.data, dtype=dtype), written.all(dim=1)
 

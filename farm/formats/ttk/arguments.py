@@ -46,7 +46,7 @@ class Arguments:
 
     @property
     def inputs(self) -> list[Tensor]:
-        """Every tensor that is passed, except as `out`."""
+        """Returns every tensor that is passed, except as `out`."""
         passed = (each for each in self.binding.given.values() if isinstance(each, FromSlots))
         return self._of_slots([slot for each in passed for slot in each.slots])
 

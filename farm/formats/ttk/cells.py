@@ -119,7 +119,7 @@ def shape(values: tuple[Any, ...]) -> Shape:
 
 
 def value_range(values: tuple[Any, ...]) -> tuple[Number, ...]:
-    """The two ends, and then any further values to plant."""
+    """Returns the two ends, and then any further values to plant."""
     if not all(value is None or isinstance(value, Number) for value in values):
         raise ValueError(f"{shown(values)} is not a range of numbers")
     given = values * 2 if len(values) == 1 else (*values, None, None)
@@ -129,7 +129,7 @@ def value_range(values: tuple[Any, ...]) -> tuple[Number, ...]:
 
 
 def singles(text: str, read: Callable[[Any], T]) -> list[Entry[T]]:
-    """A column of single values, such as dtypes. A lone value needs no brackets."""
+    """Reads a column of single values, such as dtypes. A lone value needs no brackets."""
     if re.fullmatch(r"\w+'", text):  # Excel takes a leading apostrophe for its own.
         text = text[:-1]
     items = parse(text or "None", bare_words=True)
@@ -139,7 +139,7 @@ def singles(text: str, read: Callable[[Any], T]) -> list[Entry[T]]:
 
 
 def tuples(text: str, read: Callable[[tuple[Any, ...]], T]) -> list[Entry[T]]:
-    """A column of tuples, such as shapes. A lone `(2,3)` stands for `((2,3),)`."""
+    """Reads a column of tuples, such as shapes. A lone `(2,3)` stands for `((2,3),)`."""
 
     def read_tuple(item: Any) -> T:
         if not isinstance(item, tuple):
@@ -164,7 +164,10 @@ def flat(entries: Sequence[Entry[T]]) -> list[T | None]:
 
 
 def spread(entries: list[Entry[T]], sizes: Sequence[int], *, pad: bool = False) -> list[T | None]:
-    """One value for each tensor of slots that hold `sizes` tensors. `pad` allows too few."""
+    """Returns one value for each tensor of slots that hold `sizes` tensors.
+
+    `pad` allows too few.
+    """
     if not entries or not sizes:
         return [None for _ in range(sum(sizes))]
     if len(entries) == 1 and len(flat(entries)) == 1:

@@ -24,7 +24,10 @@ _MOST_PLANTED = 2048
 
 
 def generate(operand: Operand, stream: Draws, distribution: str) -> Tensor:
-    """The whole buffer. The ends of the range, and any extras, are planted within the view."""
+    """Generates the whole buffer.
+
+    The ends of the range, and any extras, are planted within the view.
+    """
     dtype = torch_dtype(operand.dtype)
     if dtype.is_complex:
         parts = [
@@ -147,6 +150,6 @@ def _plant(
 
 
 def _finite(values: tuple[Number, ...]) -> tuple[Number, ...]:
-    """The range of an imaginary part."""
+    """Returns the range of an imaginary part."""
     low, high = (end if math.isfinite(end) else 0 for end in values[:2])
     return (low, high, *filter(math.isfinite, values[2:]))

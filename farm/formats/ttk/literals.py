@@ -12,9 +12,9 @@ from farm import limits
 from farm.errors import shown
 
 _MOST_ITEMS = 100_000
-"""That `*` and `+` may add to one cell's sequences."""
+"""`*` and `+` may add at most this many items to one cell's sequences."""
 _MOST_BITS = 1023
-"""Of an integer, so that each fits a float."""
+"""An integer has at most this many bits, so that it fits a float."""
 
 _NUMBER = (int, float, complex)
 _NAMES = {"inf": math.inf, "nan": math.nan, "true": True, "false": False, "null": None}
@@ -55,7 +55,7 @@ def parse(text: str, *, bare_words: bool = False) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """`value` in strict JSON. What JSON cannot tell apart or hold is spelled out."""
+    """Returns `value` as strict JSON. What JSON cannot tell apart or hold is spelled out."""
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

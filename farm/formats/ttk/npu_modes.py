@@ -11,7 +11,7 @@ _BASE_FORMATS = {"ND", "NCHW", "NHWC", "NCDHW"}
 
 
 def apply(case: TtkCase, device: Npu) -> None:
-    """A process in which one was set runs no further case."""
+    """Sets the row's switches. A process in which one was set runs no further case."""
     formats = {operand.format for operand in case.operands}
     if unknown := formats - MemoryFormat.__members__.keys():
         raise Unsupported(f"torch_npu has no format {min(unknown)}")

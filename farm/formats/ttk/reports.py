@@ -72,7 +72,7 @@ def _diagnosed(failure: Outcome, case: TtkCase, settings: Settings, dumps: Path)
 
 
 def _tensors(dumps: Path, role: str) -> list[Tensor]:
-    """Those of the dynamic or eager build. NumPy saves a bfloat16 as plain bytes."""
+    """Loads the dumps of the dynamic or eager build. NumPy saves a bfloat16 as plain bytes."""
     found = {}
     for path in dumps.rglob("*.npy"):
         name = _DUMP_NAME.fullmatch(path.stem)

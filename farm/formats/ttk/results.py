@@ -30,7 +30,7 @@ _TROUBLE = (
     (Status.TIMEOUT, r"\bTIMEOUT"),
     (Status.CRASHED, r"PROFILE_CRASH|Crashed at|\bTRAP\b|(AIC|VEC|RTS)_ERROR|LAUNCH_FAILED|\bRTS_"),
 )
-"""Markers that say more than "failed", the most telling first."""
+"""Markers that say more than "failed". The most informative comes first."""
 
 
 def outcome(cells: Mapping[str, str]) -> Outcome:
@@ -53,7 +53,7 @@ def outcome(cells: Mapping[str, str]) -> Outcome:
 
 
 def _status(said: Mapping[str, str]) -> Status:
-    """Older releases print PASS for a case that never ran, so every cell must bear it out."""
+    """Older releases print PASS for a case that never ran, so every cell must confirm it."""
     for status, marker in _TROUBLE:
         if re.search(marker, " ".join(said.values())):
             return status

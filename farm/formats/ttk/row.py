@@ -1,4 +1,4 @@
-"""From the cells of one TTK row to its case."""
+"""Builds a case from the cells of one TTK row."""
 
 import math
 import re
@@ -259,7 +259,7 @@ def _check_view(shape: Shape, view: View) -> None:
 
 
 def _data(column: str, text: str) -> Any:
-    """The meaning of a cell that only TTK acts on, with defaults left out."""
+    """Returns the meaning of a cell that only TTK acts on, with defaults left out."""
     if column.endswith("_dtypes"):
         return grammar.singles(text, lambda name: name and grammar.dtype(name))
     if column.endswith("_formats"):

@@ -44,7 +44,7 @@ def coerced(value: Any, parameter: Parameter) -> Any:
 
 
 def fits(value: Any, parameter: Parameter) -> bool:
-    """For a value that has been coerced. It tells one overload from another."""
+    """Says whether a value that has been coerced fits. This tells one overload from another."""
     if value is None:
         return parameter.nullable or not parameter.type
     if parameter.is_list != isinstance(value, list) or parameter.is_tensor:

@@ -15,7 +15,7 @@ class TtkVariants(Variants[TtkCase]):
 
     @property
     def shapes(self) -> Sequence[Shape]:
-        """Of the outputs' slots too."""
+        """The shapes of all slots, the outputs' included."""
         return [operand.shape for operand in self._operands]
 
     def reshaped(self, shapes: Sequence[Shape]) -> Case | None:
@@ -62,7 +62,7 @@ class TtkVariants(Variants[TtkCase]):
         return [operand for slot in self.case.slots for operand in slot.operands if operand]
 
     def _cell(self, values: Iterable[object]) -> str:
-        """One value for each operand, nested as the slots are."""
+        """Returns one value for each operand, nested as the slots are."""
         each = iter(values)
         groups = [tuple(o and next(each) for o in slot.operands) for slot in self.case.slots]
         slots = zip(self.case.slots, groups, strict=True)
@@ -70,7 +70,7 @@ class TtkVariants(Variants[TtkCase]):
 
 
 def _view_for(operand: Operand, shape: Shape) -> View:
-    """The same order of axes, gaps between them and offset, around another shape."""
+    """Returns the same order of axes, gaps between them and offset, around another shape."""
     if operand.view is None or 0 in shape:
         return View(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), 0)
     old = operand.view.strides

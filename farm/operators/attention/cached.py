@@ -152,7 +152,9 @@ class Cached(Form):
         _check_batch(specs, batch)
 
     def _coherent(self, specs: Specs) -> bool:
-        """What the library takes on trust."""
+        """Says whether the shapes meet the conditions that the library assumes and does not
+        check.
+        """
         q, size = specs["q"].shape, self._head_sizes(specs)[0]
         news = {_tokens(specs[role].shape) for role in "qkv" if role in specs}
         padded = len(q) == 2 or q[0] == specs["ends"].elements
@@ -160,7 +162,10 @@ class Cached(Form):
         return len(news) == 1 and padded and widths == (self.head_num * size, self.kv_heads * size)
 
     def customize_specs(self, inputs: Sequence[Input]) -> dict[int, TensorSpec]:
-        """Most rows declare tensors that make no call together. Those get a small one that does."""
+        """Most rows declare tensors that do not form a legal call.
+
+        Those rows get a small legal one.
+        """
         plain = not (self.fractal or self.input_layout == BNSD or self.batch_run_status_enable)
         if (
             not plain
@@ -252,7 +257,7 @@ class Cached(Form):
         return torch.cat(out).reshape(*q.shape[: q.dim() // 2], -1)
 
     def _contexts(self, tensors: Tensors, side: str) -> list[Tensor]:
-        """Each sequence's keys or values, from its first position to its newest."""
+        """Returns each sequence's keys or values, from its first position to its newest."""
         layer = tensors[f"{side}_cache"][int(tensors["layer"][0])]
         layer = from_nz(layer) if self.fractal else layer
         contexts = [rows[:end] for rows, end in zip(layer, tensors["ends"].tolist(), strict=True)]

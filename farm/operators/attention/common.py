@@ -51,7 +51,7 @@ class Attention(Operator):
 
     @property
     def all_int8(self) -> bool:
-        """Queries, keys and values alike."""
+        """The queries, keys and values are all int8."""
         return self.quant_type in (INT8_OFFLINE, INT8_ONLINE)
 
     @property
@@ -79,11 +79,14 @@ class Attention(Operator):
 
     @property
     def roles(self) -> Sequence[str]:
-        """The inputs, in order."""
+        """Returns the inputs, in order."""
         raise NotImplementedError
 
     def kinds(self, dtype: DType) -> Sequence[Kinds]:
-        """The legal dtypes and formats by role, given the output's. Other roles are int32."""
+        """Returns the legal dtypes and formats by role, given the output's.
+
+        Other roles are int32.
+        """
         raise NotImplementedError
 
     def signatures(self) -> list[Signature]:
@@ -105,7 +108,9 @@ class Attention(Operator):
         return self.named([tensor.spec for tensor in inputs])
 
     def activations(self, inputs: Sequence[Input], draws: Draws) -> dict[str, Tensor]:
-        """Small whatever the row's range, which would leave the softmax a single peak."""
+        """Draws small values whatever the row's range is, since large ones would leave the
+        softmax a single peak.
+        """
         return {
             role: uniform_for(
                 tensor, *((-5, 5) if tensor.spec.dtype.itemsize == 1 else (-1, 1)), draws
@@ -115,11 +120,12 @@ class Attention(Operator):
         }
 
     def weigh(self, scores: Tensor) -> Tensor:
-        """From the products of queries and keys to what the mask is added to."""
+        """Turns the products of queries and keys into the scores to which the mask is added."""
         return scores * self.qk_scale
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
-        """One sequence. Tensors are `[tokens, heads, size]`; the bias `[heads, queries, keys]`.
+        """Computes one sequence. Tensors are `[tokens, heads, size]`, and the bias is `[heads,
+        queries, keys]`.
 
         Consecutive query heads share a key head. With no keys, the result is zero.
         """
@@ -140,12 +146,12 @@ def present(**roles: object) -> list[str]:
 
 
 def even_lengths(total: int, count: int) -> Tensor:
-    """As in ATB's own rows, whose recorded times depend on it."""
+    """Splits the total evenly, as in ATB's own rows, whose recorded times depend on it."""
     return (total // count + (torch.arange(count) < total % count)).int()
 
 
 def block_tables(spec: TensorSpec, blocks: int, draws: Draws) -> Tensor:
-    """Sequences share blocks only where there are too few to go round."""
+    """Sequences share blocks only where there are too few blocks for all of them."""
     order = draws.permutation(blocks)
     places = torch.arange(spec.elements).view(spec.shape[::-1]).T % blocks
     return order[places].contiguous()
@@ -160,5 +166,5 @@ def check_tables(tables: Tensor, lengths: Tensor, blocks: int, block_size: int) 
 
 
 def paged(cache: Tensor, table: Tensor, length: int) -> Tensor:
-    """The first positions of one sequence, from a cache of `[blocks, block size, ...]`."""
+    """Returns the first positions of one sequence, from a cache of `[blocks, block size, ...]`."""
     return cache[table[: -(-length // cache.shape[1])]].flatten(0, 1)[:length]

@@ -77,7 +77,7 @@ class Form(Attention):
         require(log_n.dtype is due, DTYPE, "logN is float on a 910B, and elsewhere float16")
 
     def head_size(self, spec: TensorSpec, *, merged: bool) -> int:
-        """Of keys or values, whose last axis may hold all their heads."""
+        """Returns the head size of keys or values, whose last axis may hold all their heads."""
         if not merged:
             return spec.shape[-1]
         size, rest = divmod(spec.shape[-1], self.kv_heads)
@@ -150,7 +150,7 @@ class Form(Attention):
 
     @property
     def _missing(self) -> str | None:
-        """The first mode in use whose maths the farm lacks."""
+        """Returns the first mode in use whose maths the farm lacks."""
         cached = self.calc_type != PACKED
         modes = {
             "int8 queries (quantType 2 and 3)": self.all_int8,

@@ -27,7 +27,9 @@ class MaskLayout:
     """A hidden key is marked with 1."""
 
     def unfold(self, mask: Tensor) -> Tensor:
-        """As `[sequences, heads, queries, keys]`, where either of the first two may be 1."""
+        """Returns the mask as `[sequences, heads, queries, keys]`, where either of the first two
+        may be 1.
+        """
         if self.fractal and mask.dim() == 4 and mask.shape[3] == BLOCK:
             mask = from_nz(mask)
         if mask.dim() != 3:
@@ -36,7 +38,7 @@ class MaskLayout:
         return mask.reshape(-1, self.heads if per_head else 1, *mask.shape[1:])
 
     def extent(self, shape: Shape) -> Shape:
-        """The unfolded shape."""
+        """Returns the unfolded shape."""
         return tuple(self.unfold(torch.empty(shape, device="meta")).shape)
 
     def check(self, mask: Tensor, sequences: int, queries: int, keys: int) -> None:
@@ -70,7 +72,10 @@ def future(shape: Shape, window: int = 0) -> Tensor:
 
 
 def causal(queries: int, keys: int, device: torch.device, window: int = 0) -> Tensor:
-    """The bias of a mask that the kernel builds itself. The queries are the last positions."""
+    """Returns the bias of a mask that the kernel builds itself.
+
+    The queries are the last positions.
+    """
     positions = torch.arange(keys, device=device)
     behind = torch.arange(keys - queries, keys, device=device)[:, None] - positions
     return ((behind < 0) | (behind >= (window or keys))) * _HIDDEN

@@ -45,7 +45,7 @@ class Packed(Form):
     """Lengths are `[B]`, or `[2, B]` for queries and keys apart. qScale and clamps do nothing."""
 
     seq_len: list[int] = Field(default=[])
-    """Not the library's: the lengths that a row wants drawn."""
+    """The lengths that a row wants drawn. The library has no such parameter."""
 
     def check_params(self) -> None:
         super().check_params()

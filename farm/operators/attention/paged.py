@@ -251,7 +251,9 @@ class PagedAttention(Attention):
         return self.numbered(made)
 
     def _longest_context(self, specs: Specs) -> int:
-        """As in ATB's own rows, whose recorded times depend on it, if the table has room."""
+        """Returns the length in ATB's own rows, whose recorded times depend on it, if the table
+        has room.
+        """
         cache = specs["k_cache"].shape
         blocks, usual = specs["tables"].shape[1], 256
         if self.soc is Soc.ASCEND_950:
@@ -287,7 +289,7 @@ class PagedAttention(Attention):
 
     @property
     def _splits(self) -> int:
-        """How many sequences each token's heads make."""
+        """Returns how many sequences each token's heads make."""
         return self.kv_heads if self.compress_type else 1
 
     def _query_counts(self, tensors: Tensors) -> Tensor:
@@ -297,7 +299,7 @@ class PagedAttention(Attention):
         return tensors.get("lengths", torch.ones_like(tensors["contexts"]))
 
     def _blocks(self, cache: Tensor, q: Tensor) -> Tensor:
-        """As `[blocks, block size, heads, head size]`."""
+        """Returns the cache as `[blocks, block size, heads, head size]`."""
         if self.fractal:
             return torch.unflatten(from_nz(cache), 2, (-1, q.shape[2]))
         return cache.transpose(1, 2) if self.input_layout == BNSD else cache

@@ -25,7 +25,10 @@ from farm.tensors.draws import Draws
 
 
 class Prefix(Form):
-    """Always causal. The caches hold the new tokens too, as the end of each context."""
+    """The attention is always causal.
+
+    The caches hold the new tokens too, as the end of each context.
+    """
 
     def check_params(self) -> None:
         super().check_params()

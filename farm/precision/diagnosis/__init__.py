@@ -1,4 +1,4 @@
-"""Naming the pattern in a wrong output. No name is better than a wrong one."""
+"""Names the pattern in a wrong output. It is better to give no name than a wrong one."""
 
 import math
 from typing import Any
@@ -43,7 +43,7 @@ _DETECTORS = (
 
 
 def diagnose(pair: Pair, comparison: Comparison, tally: Tally, rule: Rule) -> Diagnosis:
-    """One more pass over the output, and then work on samples of a fixed size."""
+    """Makes one more pass over the output, and then works on samples of a fixed size."""
     profile = ErrorProfile(pair, tally, exact=comparison.rounds, reduction=rule.reduction)
     picture = {"worst_elements": _worst_elements(pair, tally), "error_map": profile.error_map()}
     if not profile.wrong:
@@ -71,7 +71,7 @@ def wrong_shape(output: int, actual: tuple[int, ...], expected: tuple[int, ...])
 
 
 def unfit(evidence: str) -> Diagnosis:
-    """For outputs of the wrong number or type."""
+    """Diagnoses outputs of the wrong number or type."""
     advice = Advice(
         Category.COMPLETE,
         "The operator does not return what the case declares.",
@@ -81,7 +81,9 @@ def unfit(evidence: str) -> Diagnosis:
 
 
 def shown(value: Any) -> str:
-    """A number as text, since JSON has no NaN, Inf or complex numbers and rounds large integers."""
+    """Returns a number as text, since JSON has no NaN, Inf or complex numbers and rounds large
+    integers.
+    """
     if np.iscomplexobj(value):
         return f"{complex(value):.8g}"
     whole = math.isfinite(value) and 1e8 <= abs(value) < 2**64 and value == np.trunc(value)

@@ -33,7 +33,9 @@ class Sample(NamedTuple):
     """Output and reference disagree on NaN or Inf."""
     wrong: np.ndarray
     telling: np.ndarray
-    """False for a right element so near zero that a skipped write or a factor would not show."""
+    """This is false for a right element so near zero that a skipped write or a factor would not
+    show.
+    """
 
     @property
     def wrong_share(self) -> float:
@@ -46,11 +48,11 @@ class ErrorProfile:
         self.elements = pair.elements
         self.axes = [axis for axis, length in enumerate(pair.shape) if length > 1]
         self.shape = tuple(pair.shape[axis] for axis in self.axes) or (1,)
-        """Without the axes of length 1."""
+        """The shape without its axes of length 1."""
         self.rng = np.random.default_rng(0)
         step, self.grain = _resolution(pair.dtype, exact)
         self.eps = step and max(step, _FINEST)
-        """With `grain`, the relative and absolute error that a sound kernel may have."""
+        """`eps` and `grain` are the relative and absolute error that a sound kernel may have."""
         self._rounding = 0 if exact else step / 2
         self._everywhere = self.choose(self.elements, _SAMPLE)
         magnitudes = np.abs(specials(pair.at(self._everywhere), pair)[0].expected)
@@ -63,7 +65,7 @@ class ErrorProfile:
         self._read_all()
 
     def choose(self, among: int, most: int) -> np.ndarray:
-        """Up to `most` numbers below `among`, in order."""
+        """Returns up to `most` numbers below `among`, in order."""
         if among <= most:
             return np.arange(among)
         return np.unique(self.rng.integers(0, among, most))
@@ -77,20 +79,22 @@ class ErrorProfile:
 
     @cached_property
     def sample(self) -> Sample:
-        """Drawn evenly from the whole output."""
+        """These elements are drawn evenly from the whole output."""
         return self.at(self._everywhere)
 
     @cached_property
     def faults(self) -> Sample:
-        """Drawn evenly from the wrong elements."""
+        """These elements are drawn evenly from the wrong ones."""
         return self.at(self.positions)
 
     def noise(self, *values: np.ndarray) -> np.ndarray:
-        """How far a sound kernel may stray in working with these values."""
+        """Returns how far a sound kernel may stray in working with these values."""
         return np.asarray(self.eps * sum(np.abs(v) for v in values) + self.grain)
 
     def error_map(self) -> dict[str, Any]:
-        """The output as a matrix in cells, each a digit from 0 for no wrong element to 9."""
+        """Returns the output as a matrix in cells, each a digit from 0 for no wrong element to
+        9.
+        """
         heights, widths = (
             np.diff(-(-np.arange(cells + 1) * length // cells))
             for cells, length in zip(self._cells.shape, self.matrix, strict=True)
@@ -145,7 +149,7 @@ class ErrorProfile:
             while kept.size > _SAMPLE:
                 kept, rate = self._thinned(kept, 0.5), rate / 2
         self.positions = kept
-        """Of the wrong elements, or of an even sample of them."""
+        """The positions of the wrong elements, or of an even sample of them."""
 
     def _thinned(self, positions: np.ndarray, rate: float) -> np.ndarray:
         return positions if rate == 1 else positions[self.rng.random(positions.size) < rate]
@@ -161,7 +165,7 @@ def _resolution(dtype: torch.dtype, exact: bool) -> tuple[float, float]:
 
 
 def _real(values: np.ndarray) -> np.ndarray:
-    """A complex number's shadow on a slanted line, in which factors and offsets still show."""
+    """Projects complex numbers onto a slanted line, on which factors and offsets still show."""
     return np.asarray(
         values.real + 0.618 * values.imag if values.dtype.kind == "c" else values, np.float64
     )

@@ -27,7 +27,7 @@ def tail(profile: ErrorProfile) -> str | None:
 
 
 def thin_tail(profile: ErrorProfile) -> str | None:
-    """They do not fill the end, but chance would not have put them all there."""
+    """The wrong elements do not fill the end, but chance would not have put them all there."""
     for shape, names in _views(profile):
         indexes = np.unravel_index(profile.positions, shape)
         for length, index, name in zip(shape, indexes, names, strict=True):
@@ -67,7 +67,9 @@ def blocks(profile: ErrorProfile) -> str | None:
 
 
 def one_run(profile: ErrorProfile) -> str | None:
-    """A block too short for statistics: wrong elements in a row, and no others."""
+    """Finds a block that is too short for statistics: the wrong elements lie in a row, and there
+    are no others.
+    """
     first, last = int(profile.positions[0]), int(profile.positions[-1])
     length = last - first + 1
     if profile.wrong < 4 or profile.mild or length > min(0.6 * profile.elements, _PROBES):
@@ -78,7 +80,7 @@ def one_run(profile: ErrorProfile) -> str | None:
 
 
 def _views(profile: ErrorProfile) -> Iterator[tuple[Shape, list[str]]]:
-    """The output by its own axes, and as kernels that merge the last axes see it."""
+    """Yields the output's own axes, and then the view of kernels that merge the last axes."""
     shape, names = profile.shape, [f"along axis {axis}" for axis in profile.axes]
     for cut in reversed(range(len(shape))):
         merged = "elements" if cut == 0 else f"of axes {profile.axes[cut]} onward"
@@ -113,7 +115,7 @@ def _filled(profile: ErrorProfile, shape: Shape, starts: Sequence[int]) -> bool:
 
 
 def _both_edges(profile: ErrorProfile) -> str | None:
-    """The last rows and the last columns at once."""
+    """The last rows and the last columns are both wrong."""
     for shape in {profile.shape, profile.matrix} if len(profile.shape) > 1 else ():
         *_, rows, columns = np.unravel_index(profile.positions, shape)
         height, width = shape[-2:]

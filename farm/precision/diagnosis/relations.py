@@ -72,7 +72,7 @@ def transposed(profile: ErrorProfile) -> str | None:
 
 
 def _factors(profile: ErrorProfile) -> Iterator[tuple[str, np.ndarray]]:
-    """Those that explain the output better than constants added to it do."""
+    """Yields the factors that explain the output better than constants added to it do."""
     for unit, actual, expected in _groups(profile):
         fit = _factor(profile, actual, expected)
         if fit.explains and fit.residual < 0.7 * _shift(profile, actual, expected).residual:
@@ -80,7 +80,9 @@ def _factors(profile: ErrorProfile) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _groups(profile: ErrorProfile) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Matrices whose rows may each have a constant: the whole output, its columns, its rows."""
+    """Returns matrices whose rows may each have a constant: the whole output, its columns, its
+    rows.
+    """
     sample = profile.sample
     if profile.tally.strays or profile.elements < 3 or np.ptp(sample.actual) == 0:
         return
@@ -125,7 +127,10 @@ def _judged(
 
 
 def _orders(rank: int) -> list[tuple[int, ...]]:
-    """Every other order of a few axes; of many, the swaps and rotations."""
+    """Returns every other order of a few axes.
+
+    For many axes, it returns only the swaps and rotations.
+    """
     axes = tuple(range(rank))
     if rank <= 4:
         return list(itertools.permutations(axes))[1:]
@@ -140,7 +145,9 @@ def _orders(rank: int) -> list[tuple[int, ...]]:
 def _sources(
     positions: np.ndarray, shape: tuple[int, ...], order: tuple[int, ...]
 ) -> Iterator[np.ndarray]:
-    """Where each element came from, if the output was written in that order, or read in it."""
+    """Returns where each element came from, if the output was written in that order, or read in
+    it.
+    """
     permuted = tuple(shape[axis] for axis in order)
     index = np.unravel_index(positions, permuted)
     yield np.asarray(np.ravel_multi_index([index[axis] for axis in np.argsort(order)], shape))

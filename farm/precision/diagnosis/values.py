@@ -7,7 +7,7 @@ from farm.precision.diagnosis.error_profile import ErrorProfile
 
 _HALF_MAX = 65504.0
 _ENOUGH = 8
-"""Elements, below which no statistic is worth anything."""
+"""With fewer elements than this, no statistic is reliable."""
 
 
 def all_zero(profile: ErrorProfile) -> str | None:

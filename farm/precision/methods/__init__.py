@@ -18,7 +18,7 @@ class Output(NamedTuple):
     """What a method may base its choice on."""
 
     dtype: str
-    """As torch names it, or `hifloat8`."""
+    """The name that torch gives the dtype, or `hifloat8`."""
     shape: tuple[int, ...]
     precision_type: PrecisionType
     reduction: int | None
@@ -57,7 +57,7 @@ def method(name: str, *aliases: str) -> Callable[[M], M]:
 
 
 def named(name: str) -> type[Method]:
-    """By its name or an alias, in any case, with `-` or `_`."""
+    """Finds a method by its name or an alias, in upper or lower case, with `-` or `_`."""
     return METHODS.find(name) or METHODS[_ALIASES.get(_key(name), name)]
 
 

@@ -82,7 +82,7 @@ def _eight_bit(dtype: str) -> Comparison | None:
 
 
 class _UlpsApart(CodesApart):
-    """For hifloat8, whose codes are not in the order of their values."""
+    """This serves hifloat8, whose codes are not in the order of their values."""
 
     def _place(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(_every_value(self.dtype), values).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The angle between output and reference. It is blind to scale."""
+"""The angle between output and reference. It cannot see a wrong scale."""
 
 import math
 

@@ -51,7 +51,7 @@ class _Capped(Elementwise):
     dtype: str
     cap: float
     fixed: bool
-    """Otherwise the cap widens to 32 ulp of the reference at the largest error."""
+    """If this is not set, the cap widens to 32 ulp of the reference at the largest error."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def applied(name: str, dtype: str) -> type[Method]:
-    """The method that TTK really uses for this dtype when it is asked for `name`."""
+    """Returns the method that TTK really uses for this dtype when it is asked for `name`."""
     asked = named(name)
     if not issubclass(asked, Switched) or asked is Binary:
         return asked

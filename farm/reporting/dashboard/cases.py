@@ -35,7 +35,7 @@ _LOG_CHARACTERS = 4000
 
 
 def pack(results: pa.Table, past: Past) -> tuple[dict[str, Any], dict[str, str]]:
-    """The table's columns, and the blocks of details by name."""
+    """Returns the table's columns, and the blocks of details by name."""
     changes = defaultdict(list)
     for change in past.track_changes.changes:
         changes[series_of(change)].append(change)

@@ -21,7 +21,7 @@ def measures() -> list[dict[str, Any]]:
 
 
 def sweeps(past: Past) -> list[dict[str, str]]:
-    """Points name their sweep by its place in this."""
+    """Lists the sweeps. A point names its sweep by its place in this list."""
     return [
         {
             "run_id": run.run_id,

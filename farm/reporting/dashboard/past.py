@@ -21,7 +21,7 @@ RECENT_POINTS = 60
 
 class Line(NamedTuple):
     unit: str | None
-    """As a change names it."""
+    """The unit that a change names."""
     basis: str
     """What its points have in common, without which they could not be compared."""
     start: int
@@ -40,7 +40,10 @@ class Past:
     """The recent points of every line, end to end."""
 
     def values(self, change: Change) -> list[float]:
-        """Of the line that changed. Where a series has several, it is the one that had that run."""
+        """Returns the values of the line that changed.
+
+        Where a series has several lines, it is the one that had that run.
+        """
 
         def has_run(line: Line) -> bool:
             runs = self.point_runs[line.start : line.end]

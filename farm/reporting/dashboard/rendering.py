@@ -25,7 +25,7 @@ def render(template: str, **context: Any) -> bytes:
 
 
 def packed(data: bytes) -> str:
-    """For the page's `unpack`."""
+    """Packs the data for the page's `unpack`."""
     return base64.b64encode(gzip.compress(data, compresslevel=4, mtime=0)).decode()
 
 

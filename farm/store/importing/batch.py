@@ -29,14 +29,14 @@ class Batch:
     path: Path
     soc: str
     started_at: datetime | None
-    """None if nobody says."""
+    """This is None if neither the file nor the user gives a time."""
     commit: str | None
     rows: pa.Table
     """Some of the stored columns."""
 
 
 def named_case_id(op: str, name: str) -> str:
-    """The id of a row that does not say what it computes."""
+    """Returns the id of a row that does not say what it computes."""
     return identity.case_id(
         "imported", *(unicodedata.normalize("NFKC", text) for text in (op, name))
     )

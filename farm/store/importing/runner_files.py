@@ -30,7 +30,7 @@ UNKNOWN_SOC = "unknown"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NamedCase(Case):
-    """Known by its operator and name alone."""
+    """A case that is known by its operator and name alone."""
 
     format: ClassVar[str] = "imported"
 
@@ -48,7 +48,9 @@ def named_cases(sheet: Sheet, op_column: str, name_column: str) -> list[Case]:
 
 
 def full_cases(sheet: Sheet, read_cases: ReadCases) -> list[Case]:
-    """With the ids that a sweep gives them, unless their tensor files are gone."""
+    """Returns the cases with the ids that a sweep gives them, unless their tensor files are
+    gone.
+    """
     cases = list(read_cases(sheet.table(), _source(sheet), True))
     if not any(isinstance(case, InvalidCase) for case in cases):
         return cases
@@ -89,7 +91,9 @@ def batches(
 
 
 def _places(sheet: Sheet, given: Given, cases: Sequence[Case]) -> list[Place]:
-    """By the row's own word, or the user's; or else the only SoC that every row applies to."""
+    """Takes the SoC from the row, or from the user, or else it is the only SoC that every row
+    applies to.
+    """
     named = sheet.read("soc", lambda text: spelling.hardware(text) if _names_soc(text) else None)
     possible = [soc.value for soc in Soc if all(case.applies_to(soc) for case in cases)]
     others = set(filter(None, named)) or set(map(spelling.Hardware, possible))

@@ -47,7 +47,7 @@ class Sheet:
         return self._columns.get(column_key(name)) or [""] * len(self.lines)
 
     def table(self) -> Table:
-        """The file again, for the readers of case files."""
+        """Returns the file as a table, for the readers of case files."""
         rows = map(list, zip(*self._in_order, strict=True))
         return Table(self.path, self.names, map(Record, self.lines, rows))
 
@@ -70,7 +70,7 @@ class Sheet:
     def _settled(
         self, name: str, parse: Callable[[str, str], T], ways: Sequence[str], option: str = ""
     ) -> list[T]:
-        """The column by whichever `ways` can read all of it, provided that they agree."""
+        """Reads the column in each of the `ways` that can read all of it. They must agree."""
         texts = self.texts(name)
 
         def refusal(text: str, cause: str) -> FarmError:
@@ -91,7 +91,9 @@ class Sheet:
 def _reading(
     texts: Collection[str], parse: Callable[[str, str], T], way: str
 ) -> tuple[dict[str, T], dict[str, str]]:
-    """The value of each text that can be read this way, and the fault of each that cannot."""
+    """Returns the value of each text that can be read this way, and the fault of each that
+    cannot.
+    """
     values, faults = {}, {}
     for text in texts:
         try:

@@ -23,7 +23,7 @@ _NUMBER = {
     for mark, other in (DECIMAL_MARKS, DECIMAL_MARKS[::-1])
 }
 _USUAL = re.compile(r"\d{1,15}(\.\d*)?")
-"""Millions of cells are like this, and take the short way."""
+"""Millions of cells look like this, so they are read by a quicker path."""
 _MICROSECONDS = {"": 1, "ns": 1e-3, "us": 1, "μs": 1, "ms": 1e3, "s": 1e6}
 _UNIT = re.compile(r"(.*?)\s*((?<=[\d\s])[numμ]?s|)", re.DOTALL)
 
@@ -33,7 +33,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
 
 
 def number(text: str, mark: str = ".") -> float | None:
-    """None for whatever says that nothing was measured. `mark` is the decimal mark."""
+    """Returns None for whatever says that nothing was measured. `mark` is the decimal mark."""
     text = _folded(text)
     if _NOT_MEASURED.fullmatch(text):
         return None
@@ -46,7 +46,7 @@ def number(text: str, mark: str = ".") -> float | None:
 
 
 def microseconds(text: str, mark: str = ".") -> float | None:
-    """Nothing takes no time or for ever, so those were not measured."""
+    """A time of zero or infinity means that nothing was measured."""
     if mark == "." and _USUAL.fullmatch(text):
         return float(text) or None
     match = _UNIT.fullmatch(_folded(text))
@@ -58,7 +58,7 @@ def microseconds(text: str, mark: str = ".") -> float | None:
 
 
 def moment(text: str, order: str | None = None) -> datetime:
-    """In UTC, which is also the zone of a time that names none.
+    """Returns the time in UTC, which is also the zone of a time that names none.
 
     `order` is that of a date such as 01/02/2025.
     """
@@ -73,7 +73,7 @@ def moment(text: str, order: str | None = None) -> datetime:
 
 
 def _counted(text: str) -> datetime | None:
-    """A Unix time in seconds or milliseconds, or a spreadsheet's count of days."""
+    """Reads a Unix time in seconds or milliseconds, or a spreadsheet's count of days."""
     if re.fullmatch(r"\d{5}([.,]\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
     if re.fullmatch(r"1\d{9}(\.\d+)?|1\d{12}", text):
@@ -128,7 +128,7 @@ class Hardware(NamedTuple):
 
 
 def hardware(text: str) -> Hardware:
-    """A family or a chip of it. Hardware that is not Ascend's keeps its name."""
+    """Reads a family or a chip of it. Hardware that is not Ascend's keeps its name."""
     name = re.sub(r"(?i)^(ascend)?[\s_-]*(?=\d)", "Ascend", required(text))
     with suppress(FarmError):
         return Hardware(Soc.named(name).value)

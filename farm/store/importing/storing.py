@@ -58,7 +58,10 @@ class Imported:
 
 
 def store_batches(store: Store, batches: Iterable[Batch], track: str) -> list[Imported]:
-    """One run for each time and SoC. Rows for a run that an earlier import made are added to it."""
+    """Stores one run for each time and SoC.
+
+    Rows for a run that an earlier import made are added to it.
+    """
     check_writable(store)
     store.root.mkdir(parents=True, exist_ok=True)
     with FileLock(store.root / ".import.lock"):
@@ -76,7 +79,9 @@ def store_batches(store: Store, batches: Iterable[Batch], track: str) -> list[Im
 
 
 def _key(batch: Batch, track: str) -> str:
-    """A file's own time changes when it is copied, so one that names no time goes by its rows."""
+    """A file's own time changes when it is copied, so a file that names no time is known by its
+    rows.
+    """
     when = (
         batch.started_at.isoformat()
         if batch.started_at
@@ -134,7 +139,7 @@ def _add(imported: Imported, batch: Batch) -> None:
 
 
 def _fresh(held: pa.Table, rows: pa.Table) -> list[bool]:
-    """Which rows are not among those held. A file may rightly have equal rows."""
+    """Says which rows are not among those held. A file may rightly have equal rows."""
     unmatched = Counter(_contents(held))
     fresh = []
     for content in _contents(rows):

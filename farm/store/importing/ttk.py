@@ -40,12 +40,15 @@ def read(sheet: Sheet, given: Given) -> Iterator[Batch]:
 
 
 def _verdict(text: str) -> str:
-    """In capitals, unless it is a message."""
+    """Returns the verdict in capitals, unless it is a message."""
     return text.upper() if text.isalpha() else text
 
 
 def _time(text: str, mark: str) -> str:
-    """As TTK writes it. In place of a time it may have a marker, or a crash's message."""
+    """Returns the time as TTK writes it.
+
+    In place of a time it may have a marker, or a crash's message.
+    """
     if re.match(r"[A-Z]{4}|[A-Z]+_|Crashed at", text):
         return text
     return str(spelling.microseconds(text, mark) or "")

@@ -1,4 +1,4 @@
-"""The child that runs `ModelNew`: each round, the timing, and the checks that it plays fair."""
+"""The child that runs `ModelNew`: each round, the timing, and the checks against cheating."""
 
 from collections import defaultdict
 from collections.abc import Sequence

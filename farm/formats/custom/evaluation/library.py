@@ -19,7 +19,9 @@ NAME = "custom_ops_lib"
 
 
 class Library(ModuleType):
-    """Stands in `sys.modules`, so that no other module of that name can be imported."""
+    """This takes the library's place in `sys.modules`, so that no other module of that name can
+    be imported.
+    """
 
     def __init__(self, path: Path, *, is_extension: bool) -> None:
         super().__init__(NAME)

@@ -28,7 +28,7 @@ class EvaluationRequest:
     timing: TimingSettings
     threads: int
     rounds: tuple[tuple[str, list[Any]], ...] = ()
-    """For the candidate: what each round is called, and its inputs."""
+    """The name and the inputs of each round, for the candidate."""
     output_bytes: tuple[int, ...] = ()
     products: tuple[Path, ...] = ()
 

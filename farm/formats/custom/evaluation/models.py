@@ -19,7 +19,7 @@ from farm.cases.identity import case_id
 from farm.errors import FarmError
 
 SOURCES = "sources"
-"""Below a child's working folder."""
+"""This lies below a child's working folder."""
 
 
 class Models:
@@ -32,7 +32,7 @@ class Models:
         self._table = importlib.import_module("test_cases") if has_table else None
 
     def listing(self) -> list[dict[str, Any]]:
-        """For each thing to evaluate, the fields of its Step."""
+        """Returns the fields of a Step for each thing to evaluate."""
         if not self._table:
             shown = map_tensors(lambda x: f"{x.dtype}{list(x.shape)}", self.inputs(0))
             return [{"inputs": _as_text([shown, self._arguments()])}]
@@ -47,7 +47,7 @@ class Models:
 
     @property
     def digest(self) -> str:
-        """Of the files that say what is right."""
+        """Hashes the files that say what is right."""
         modules = filter(None, (self._reference, self._table))
         return case_id(*map(inspect.getsource, modules))
 
@@ -56,7 +56,7 @@ class Models:
         return bool(self._table and self._table.TEST_CASES.get("quantized_output"))
 
     def inputs(self, draw: int) -> list[Any]:
-        """On the host. Draw 0 is the case as its author gave it."""
+        """Returns the inputs on the host. Draw 0 is the case as its author gave it."""
         _seed(self._seed + draw)
         if self._table:
             unary = self._table.TEST_CASES.get("operator_type", "unary") == "unary"
@@ -78,7 +78,9 @@ class Models:
         return self._construct(_member(importlib.import_module(f"{self._name}_custom"), "ModelNew"))
 
     def _construct(self, kind: Callable[..., torch.nn.Module]) -> torch.nn.Module:
-        """From the same seed each time, so that the two models draw the same weights."""
+        """Builds a model from the same seed each time, so that the two models draw the same
+        weights.
+        """
         _seed(self._seed)
         return kind(*self._arguments())
 
@@ -110,12 +112,12 @@ def tensors(values: object) -> list[Tensor]:
 
 
 def outputs(result: object) -> list[Tensor]:
-    """What `forward` returned, flat. Numbers count as tensors, and None as no output."""
+    """Flattens what `forward` returned. Numbers count as tensors, and None as no output."""
     return [torch.as_tensor(leaf) for leaf in tree_leaves(result) if leaf is not None]
 
 
 def rolled(tensor: Tensor, places: int) -> Tensor:
-    """The same values in other places. Integers stay, since they may be offsets or lengths."""
+    """Moves the values to other places. Integers stay, since they may be offsets or lengths."""
     return (
         tensor.flatten().roll(places).view(tensor.shape) if tensor.is_floating_point() else tensor
     )
@@ -132,7 +134,7 @@ def _member(module: ModuleType, *names: str) -> Any:
 
 
 def _as_text(value: object) -> str:
-    """The same from run to run, so an object gives its type and not its address."""
+    """The text is the same from run to run, so an object gives its type and not its address."""
     return json.dumps(
         value,
         sort_keys=True,

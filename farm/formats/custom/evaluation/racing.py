@@ -47,7 +47,7 @@ class _ChangingInputs:
         return sum(self._once(work) for _ in range(times))
 
     def flush_cache(self) -> None:
-        """That must wait until the inputs have been moved."""
+        """The flush must wait until the inputs have been moved."""
 
     def _once(self, work: Work) -> float:
         places = next(self._executions)
@@ -67,5 +67,5 @@ class _ChangingInputs:
 
 
 def _queued_ns() -> int:
-    """How long this thread has waited for a core, where the kernel keeps count."""
+    """Returns how long this thread has waited for a core, where the kernel keeps count."""
     return int(_SCHEDULING.read_text().split()[1]) if _SCHEDULING.exists() else 0

@@ -14,7 +14,7 @@ from farm.formats.custom.evaluation.models import Models, map_tensors, outputs, 
 from farm.tensors.dtypes import same_bits
 
 _ODD_SIZES = (131, 37, 11, 7, 5, 3)
-"""Small, so that no match rate can spare even one bad element of a tail."""
+"""These are small, so that no match rate can excuse even one bad element of a tail."""
 
 
 def list_steps(request: EvaluationRequest, device: Device) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def prepare(request: EvaluationRequest, device: Device) -> dict[str, Any]:
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    """Always a copy, since a reference may work in place."""
+    """Returns a copy in every case, since a reference may work in place."""
     return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
 
 
@@ -72,7 +72,7 @@ def _other_values(models: Models, given: Sequence[Any], draw: int) -> list[Any]:
 
 
 def _cut_to_odd_sizes(given: Sequence[Any]) -> Iterator[list[Any]]:
-    """Every size, then only the first input's last, then only its first.
+    """Cuts every size, then only the last size of the first input, and then only its first size.
 
     Dimensions of equal size stay equal, wherever they are.
     """

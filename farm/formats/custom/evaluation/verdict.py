@@ -33,7 +33,10 @@ _OF_FAULT = {None: Status.FAILED, Fault.OUT_OF_MEMORY: Status.OOM, Fault.DEVICE:
 
 
 def steps(case: StageCase, context: Context) -> list[Step]:
-    """One for each thing to evaluate. If that cannot be found out, the evaluation says why."""
+    """Returns a step for each thing to evaluate.
+
+    If they cannot be listed, the evaluation says why.
+    """
     try:
         listed = _ask(list_steps, _request(case, context), case, context)["steps"]
     except Stopped:
@@ -75,7 +78,7 @@ def evaluate(
 
 
 def _precision(job: CustomOperatorJob, truth: Mapping[str, Any], answers: Sequence[Any]) -> Outcome:
-    """That of the first round that fails, or else of the given inputs."""
+    """Returns the outcome of the first round that fails, or else that of the given inputs."""
     outcomes = []
     for each, answer in zip(truth["rounds"], answers, strict=True):
         outcome = gates.compare(

@@ -115,7 +115,7 @@ class AscendC(Toolchain):
         return cards[0].name
 
     def _prototype(self, work: Path) -> Path:
-        """The operator's JSON. Where its host code is complete, a bare name does as well."""
+        """Returns the operator's JSON. Where its host code is complete, a bare name is enough."""
         for path in sorted(work.glob("*.json")):
             with suppress(ValueError, LookupError, TypeError):
                 if json.loads(path.read_bytes())[0]["op"]:
@@ -125,7 +125,9 @@ class AscendC(Toolchain):
         return bare
 
     def _install(self, installer: Path, work: Path) -> None:
-        """Its wrapper may swallow --install-path, so the script inside is preferred."""
+        """The wrapper of the installer may drop --install-path, so the script inside is
+        preferred.
+        """
         # Even an installer that ignores the option then stays out of the machine's own CANN.
         env = os.environ | {"ASCEND_OPP_PATH": str(work), "ASCEND_CUSTOM_OPP_PATH": ""}
         unpacked = installer.with_name("unpacked")

@@ -17,10 +17,10 @@ class Toolchain(ABC):
 
     @abstractmethod
     def versions(self) -> list[str]:
-        """All that a build depends on besides the sources. It is quick."""
+        """Returns all that a build depends on besides the sources. It is quick."""
 
     def check(self) -> None:  # noqa: B027
-        """Slower checks, which only the first stage makes."""
+        """Makes the slower checks. Only the first stage calls this."""
 
     @abstractmethod
     def generate(self, work: Path) -> list[Path]:
@@ -31,7 +31,7 @@ class Toolchain(ABC):
         """Builds and installs. The first product has the kernels, and the last is to be loaded."""
 
     def environment(self, work: Path) -> dict[str, str]:
-        """What a process needs from its start, to find the kernels."""
+        """Returns what a process needs from its start, to find the kernels."""
         return {}
 
     def run(
@@ -42,6 +42,6 @@ class Toolchain(ABC):
         return finished
 
     def take_log(self) -> str:
-        """Of the commands since the last call."""
+        """Returns the log of the commands since the last call."""
         log, self._log = self._log, ""
         return log

@@ -17,9 +17,9 @@ class CycleTotals:
     first_issue: int | None
     last_completion: int | None
     task_span: int | None
-    """From the task's start to its last tick, as the trailer gives them."""
+    """The cycles from the task's start to its last tick, as the trailer gives them."""
     vector_window: int | None
-    """From the first vector function's issue to the last one's completion."""
+    """The cycles from the first vector function's issue to the last one's completion."""
 
     def record(self) -> dict[str, Any]:
         return {"unit": self.unit, "span": span([self])} | vars(self)
@@ -33,7 +33,7 @@ def totals(unit: Unit) -> CycleTotals:
 
 
 def span(units: Iterable[CycleTotals]) -> int | None:
-    """From the first issue to the last completion, on any of the units."""
+    """Returns the cycles from the first issue to the last completion, on any of the units."""
     ends = [(unit.first_issue, unit.last_completion) for unit in units]
     first = min((issue for issue, _ in ends if issue is not None), default=None)
     last = max((done for _, done in ends if done is not None), default=None)
@@ -41,7 +41,7 @@ def span(units: Iterable[CycleTotals]) -> int | None:
 
 
 def _extremes(log: InstructionLog | None, *, latest: bool) -> tuple[int | None, int | None]:
-    """The first or last cycle of any instruction, and that of a vector function."""
+    """Returns the first or last cycle of any instruction, and that of a vector function."""
     pick = max if latest else min
     overall = vector = None
     for line in log or ():

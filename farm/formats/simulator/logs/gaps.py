@@ -16,7 +16,7 @@ _WORD = re.compile(r"0x([0-9a-fA-F]{8})")
 _STORES, _ARITHMETIC = "RVECST", "RVECEX"
 
 _WINDOW = 1 << 14
-"""Lines. The core's queues let an instruction overtake far fewer than this."""
+"""The core's queues let an instruction overtake far fewer lines than this."""
 
 
 class Dependency(NamedTuple):
@@ -68,7 +68,7 @@ def _in_program_order(lines: Iterable[Instruction]) -> Iterator[Instruction]:
 
 
 def _registers(line: Instruction) -> tuple[list[str], list[str]]:
-    """Those read, and those written. A store reads its `Vd`."""
+    """Returns the registers that are read, and those that are written. A store reads its `Vd`."""
     read: list[str] = []
     written: list[str] = []
     for bank, role, number in _REGISTER.findall(line.operands):

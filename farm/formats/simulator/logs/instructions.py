@@ -46,7 +46,7 @@ class Instruction(NamedTuple):
 @dataclass
 class InstructionLog(Log):
     task_cycles: int | None = None
-    """From the trailers read so far, each of which ends one kernel."""
+    """The cycles in the trailers that have been read so far. Each trailer ends one kernel."""
     kernels: int = 0
     _mnemonics: set[str] = field(default_factory=set)
 
@@ -97,7 +97,10 @@ class Unit:
 
 
 def find_units(folder: Path) -> list[Unit]:
-    """Those with an instruction log anywhere below `folder`. Idle units leave empty files."""
+    """Finds the units with an instruction log anywhere below `folder`.
+
+    Idle units leave empty files.
+    """
     units: dict[str, Unit] = {}
     for ending, role in ((ISSUE_LOG, "issues"), (COMPLETION_LOG, "completions")):
         for path in folder.rglob(f"*{ending}"):

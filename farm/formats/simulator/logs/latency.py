@@ -25,7 +25,7 @@ class Latencies:
     by_form: dict[LineForm, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
     unpaired: int = 0
     chip: str = "a2a3"
-    """As far as the lines tell: only A5 numbers them."""
+    """The chip, as far as the lines tell. Only A5 numbers its instructions."""
 
     def records(self, expected: Ranges) -> list[dict[str, Any]]:
         forms = defaultdict(list)

@@ -20,7 +20,7 @@ class Log:
     first_bad_line: int | None = None
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line with its number. The counts start afresh."""
+        """Yields each line with its number. The counts start afresh."""
         self.cut, self.unknown, self.first_bad_line = 0, 0, None
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
             pieces = iter(partial(file.readline, LINE_CHARACTERS), "")

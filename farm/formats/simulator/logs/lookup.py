@@ -12,7 +12,10 @@ MOST_EXECUTIONS = 1000
 
 
 def executions(unit: Unit, wanted: Callable[[Instruction], bool]) -> Iterator[dict[str, Any]]:
-    """One record for each time that a wanted instruction ran. Ids can repeat within a log."""
+    """Yields one record for each time that a wanted instruction ran.
+
+    Ids can repeat within a log.
+    """
     operands: dict[object, str] = {}
     for log in unit.logs:
         for line in islice(filter(wanted, log), MOST_EXECUTIONS):

@@ -45,7 +45,7 @@ class Span(NamedTuple):
 
 
 def spans(unit: Unit, wanted: Callable[[Instruction], bool] | None = None) -> Iterator[Span]:
-    """In no particular order."""
+    """Yields the spans in no particular order."""
     size = sum(log.path.stat().st_size for log in unit.logs)
     with tempfile.TemporaryDirectory(prefix="farm-pairing-") as folder:
         files = [Path(folder, str(n)) for n in range(size // LOG_BYTES_PER_FILE + 1)]

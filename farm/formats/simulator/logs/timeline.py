@@ -13,7 +13,7 @@ from farm.formats.simulator.logs.instructions import Unit
 from farm.formats.simulator.logs.pairing import Span, spans
 
 MOST_SLICES = 400_000
-"""For one unit."""
+"""This limit applies to each unit."""
 
 
 def write_timeline(units: Sequence[Unit], path: Path, first: int, last: int | None) -> int:

@@ -20,7 +20,7 @@ class Region:
     address: int
     data: bytearray
     written: bytearray
-    """1 for each byte that a write reached."""
+    """This holds 1 for each byte that a write reached."""
 
 
 def find_write_log(path: Path) -> Log:
