@@ -38,7 +38,7 @@ def explain(store: Store, stored: Stored) -> dict[str, Any]:
 
 
 def of_outcome(outcome: Outcome) -> dict[str, Any]:
-    """Returns the same verdict and findings, for an outcome that is in no store."""
+    """Returns the same verdict and diagnosis, for an outcome that is in no store."""
     return {
         "status": outcome.status.value,
         "reason": outcome.reason,

@@ -45,12 +45,12 @@ def _appended(heard: list[str]) -> Iterator[None]:
 
 @contextmanager
 def _diverted(heard: list[str]) -> Iterator[None]:
-    with tempfile.TemporaryFile() as spool, os.fdopen(os.dup(_STDERR), "wb") as original:
-        os.dup2(spool.fileno(), _STDERR)
+    with tempfile.TemporaryFile() as captured, os.fdopen(os.dup(_STDERR), "wb") as original:
+        os.dup2(captured.fileno(), _STDERR)
         try:
             yield
         finally:
             os.dup2(original.fileno(), _STDERR)
-            spool.seek(0)
-            original.write(said := spool.read())
+            captured.seek(0)
+            original.write(said := captured.read())
             heard.append(said.decode(errors="replace"))

@@ -65,8 +65,8 @@ def judge(
     accuracy = _accuracy(text, scans, worst)
     if worst.ratio <= 1:
         return Outcome(Status.PASSED, accuracy=accuracy)
-    finding = diagnosis.diagnose(worst.pair, worst.comparison, worst.tally, rules[worst.output])
-    return _diagnosed(_reason(worst, accuracy), accuracy, finding, actual)
+    found = diagnosis.diagnose(worst.pair, worst.comparison, worst.tally, rules[worst.output])
+    return _diagnosed(_reason(worst, accuracy), accuracy, found, actual)
 
 
 def comparison_for(
@@ -100,16 +100,16 @@ def _unfit(
 ) -> Outcome | None:
     """Returns the verdict where the outputs' values cannot even be compared."""
     if len(actual) != len(expected):
-        index, finding = None, diagnosis.unfit(f"{len(actual)} outputs, not {len(expected)}")
+        index, found = None, diagnosis.unfit(f"{len(actual)} outputs, not {len(expected)}")
     else:
         for index, (got, due, dtype) in enumerate(zip(actual, expected, dtypes, strict=True)):
             if not is_dense(got):
-                finding = diagnosis.unfit(f"output {index} is not a dense tensor")
+                found = diagnosis.unfit(f"output {index} is not a dense tensor")
             elif got.shape != due.shape:
-                finding = diagnosis.wrong_shape(index, tuple(got.shape), tuple(due.shape))
+                found = diagnosis.wrong_shape(index, tuple(got.shape), tuple(due.shape))
             elif got.dtype != dtype:
                 names = f"{dtype_name(got.dtype)}, not {dtype_name(dtype)}"
-                finding = diagnosis.unfit(f"output {index} has the dtype {names}")
+                found = diagnosis.unfit(f"output {index} has the dtype {names}")
             else:
                 continue
             break
@@ -118,7 +118,7 @@ def _unfit(
     elements = sum(tensor.numel() for tensor in expected)
     bad = elements if index is None else expected[index].numel()
     accuracy = Accuracy(text, _EVERY_ELEMENT, elements, bad, worst_output=index)
-    return _diagnosed(finding.evidence, accuracy, finding, actual)
+    return _diagnosed(found.evidence, accuracy, found, actual)
 
 
 def _scan(
@@ -175,15 +175,15 @@ def _reason(worst: _Scanned, accuracy: Accuracy) -> str:
 
 
 def _diagnosed(
-    reason: str, accuracy: Accuracy, finding: diagnosis.Diagnosis, actual: Sequence[Tensor]
+    reason: str, accuracy: Accuracy, found: diagnosis.Diagnosis, actual: Sequence[Tensor]
 ) -> Outcome:
     accuracy = replace(
         accuracy,
-        diagnosis=finding.signature,
-        diagnosis_class=finding.category,
+        diagnosis=found.signature,
+        diagnosis_class=found.category,
         output_hash=_hash(actual),
     )
-    return Outcome(Status.FAILED, reason, accuracy=accuracy, details=finding.details())
+    return Outcome(Status.FAILED, reason, accuracy=accuracy, details=found.details())
 
 
 def _hash(tensors: Sequence[Tensor]) -> str:

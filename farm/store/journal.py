@@ -127,10 +127,10 @@ def _settle(table: pa.Table) -> pa.Table:
         "at", pa.array(np.arange(len(table)))
     )
     kept = _last(places, [*KEY, "attempt"])
-    standing = places.take(kept)
-    standing = standing.filter(standing["stands"]).sort_by("attempt")
+    counting = places.take(kept)
+    counting = counting.filter(counting["stands"]).sort_by("attempt")
     final = np.zeros(len(table), bool)
-    final[_last(standing, list(KEY))] = True
+    final[_last(counting, list(KEY))] = True
     table = table.set_column(table.schema.get_field_index("final"), "final", pa.array(final))
     return table if len(kept) == len(table) else table.take(kept)
 
