@@ -160,6 +160,17 @@ def _library() -> str:
     return _listed(Native(_npu()).versions())
 
 
+def _meeting_variables() -> str:
+    """A library that reads a variable holds its name. Without these, gangs on one host collide."""
+    unread = set(Native(_npu()).meeting_variables)
+    for library in Path(os.environ["ATB_HOME_PATH"], "lib").glob("*.so"):
+        contents = library.read_bytes()
+        unread = {name for name in unread if name.encode() not in contents}
+    if unread:
+        raise FarmError(f"no library of ATB reads {', '.join(sorted(unread))}")
+    return "its libraries name both variables"
+
+
 def _row(provider: str, op: str, params: object, inputs: str, **cells: str) -> str:
     """Runs a row whose inputs are written as in `float16 16,64;int32 16`."""
     dtypes, shapes = zip(*map(str.split, inputs.split(";")), strict=True)
@@ -226,6 +237,7 @@ CHECKS = (
     _fused("npu_rotary_mul-pairs", "Rope", {"rotaryCoeff": 64}, _ROPE),
     _fused("npu_dynamic_quant", "Elewise", {"elewiseType": 19}, _X),
     Check("atb-load", "ATB's test library loads", "probe", _library),
+    Check("atb-gangs", "Gangs on one host can be kept apart", "atb-load", _meeting_variables),
     _atb("atb-stages", "An add goes through the stages C, I, S and E", *_ADD),
     _atb(
         "atb-create",
