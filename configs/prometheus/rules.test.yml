@@ -55,6 +55,34 @@ tests:
               command: farm regressions --kind status --track 'default'
       - {alertname: FarmNewFailures, eval_time: 20m}
 
+  - name: cases that cannot regress, as they never passed or are never timed
+    interval: 5m
+    input_series:
+      - series: farm_never_passed_cases{track="nightly",soc="cpu",op="Rope"}
+        values: 0 2 0
+      - series: farm_unmeasured_cases{track="nightly",soc="cpu",op="Rope"}
+        values: 0 3 0
+    alert_rule_test:
+      - {alertname: FarmNeverPassed, eval_time: 0m}
+      - alertname: FarmNeverPassed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly, soc: cpu, op: Rope}
+            exp_annotations:
+              summary: "Rope on cpu: 2 case(s) have never passed and are not known failures"
+              command: farm report --track 'nightly'
+      - {alertname: FarmNeverPassed, eval_time: 10m}
+
+      - {alertname: FarmUnmeasured, eval_time: 0m}
+      - alertname: FarmUnmeasured
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly, soc: cpu, op: Rope}
+            exp_annotations:
+              summary: "Rope on cpu: the latest timings of 3 case(s) were all disturbed"
+              command: farm regressions --track 'nightly'
+      - {alertname: FarmUnmeasured, eval_time: 10m}
+
   - name: a quarantine, an incomplete sweep and a damaged file
     interval: 5m
     input_series:
@@ -140,6 +168,26 @@ tests:
               summary: Nothing on nightly has run on Ascend950 for two days
               command: farm info
       - {alertname: FarmSocSilent, eval_time: 50h}
+
+  - name: the perf sweep stops until hour 50, while the func sweep goes on
+    interval: 5m
+    input_series:
+      - series: farm_last_success_timestamp_seconds{track="nightly"}
+        values: 60+300x603
+      - series: farm_half_tested_timestamp_seconds{track="nightly",soc="cpu",provider="atb",kind="func"}
+        values: 60+300x603
+      - series: farm_half_tested_timestamp_seconds{track="nightly",soc="cpu",provider="atb",kind="perf"}
+        values: 60x599 180000x3
+    alert_rule_test:
+      - {alertname: FarmKindSilent, eval_time: 48h}
+      - alertname: FarmKindSilent
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {severity: warning, track: nightly, soc: cpu, provider: atb, kind: perf}
+            exp_annotations:
+              summary: Most perf rows of atb on cpu have not run on nightly for two days
+              command: *runs
+      - {alertname: FarmKindSilent, eval_time: 50h}
 
   - name: a track's first sweep is not silence until it dies, at hour 50
     interval: 5m

@@ -35,6 +35,26 @@ groups:
             farm regressions --kind status
             --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
 
+      - alert: FarmNeverPassed
+        expr: max by (track, soc, op) (last_over_time(farm_never_passed_cases[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) have never passed
+            and are not known failures
+          command: farm report --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
+
+      - alert: FarmUnmeasured
+        expr: max by (track, soc, op) (last_over_time(farm_unmeasured_cases[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.op }} on {{ $labels.soc }}: the latest timings of {{ $value }} case(s)
+            were all disturbed
+          command: farm regressions --track '{{ reReplaceAll "'" "'\\''" $labels.track }}'
+
   - name: farm-health
     rules:
       - alert: FarmDeviceQuarantined
@@ -92,6 +112,22 @@ groups:
         annotations:
           summary: "Nothing on {{ $labels.track }} has run on {{ $labels.soc }} for two days"
           command: farm info
+
+      # One sweep of a track has stopped while another goes on. FarmSilent covers the rest.
+      - alert: FarmKindSilent
+        expr: >-
+          time() - max by (track, soc, provider, kind) (
+            last_over_time(farm_half_tested_timestamp_seconds{track=~"default|nightly"}[30m])
+          ) > 48 * 3600
+          unless on (track) time() - last_over_time(farm_last_success_timestamp_seconds[30m])
+          > 48 * 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Most {{ $labels.kind }} rows of {{ $labels.provider }} on {{ $labels.soc }}
+            have not run on {{ $labels.track }} for two days
+          command: *runs
 
       - alert: FarmMetricsMissing
         expr: absent(farm_last_run_finished_timestamp_seconds) or max(up{job="farm"}) == 0

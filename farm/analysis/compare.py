@@ -40,6 +40,8 @@ class CasePair:
     right_latency_us: float | None
     speedup: float | None
     """Left over right, where both passed and were timed by one method."""
+    timings_unlike: bool
+    """Both passed and one was timed, and yet there is no speedup."""
     left_error_ratio: float | None
     right_error_ratio: float | None
     error_difference: float | None
@@ -64,6 +66,8 @@ class SocComparison:
     ambiguous: list[str]
     """Names that would pair in more than one way. They count as unpaired."""
     geomean_speedup: float | None
+    untimed: int
+    """Counts the pairs whose timings were disturbed, or were taken by different methods."""
     by_op: list[Mean]
     by_dtype: list[Mean]
     one_sided: list[CasePair]
@@ -106,6 +110,7 @@ def compare(results: pa.Table, left: str, right: str) -> SocComparison:
         only_right=len(rights) - len(pairs),
         ambiguous=ambiguous,
         geomean_speedup=geometric_mean(speedups) if speedups else None,
+        untimed=sum(pair.timings_unlike for pair in pairs),
         by_op=_means(pairs, "op"),
         by_dtype=_means(pairs, "dtype"),
         one_sided=[p for p in pairs if [p.left_status, p.right_status].count(Status.PASSED) == 1],
@@ -145,6 +150,9 @@ def _pair(left: Record, right: Record, paired_by: str) -> CasePair:
         left_latency_us=left["latency_us"],
         right_latency_us=right["latency_us"],
         speedup=left["latency_us"] / right["latency_us"] if timed else None,
+        timings_unlike=not timed
+        and left["status"] == right["status"] == Status.PASSED
+        and bool(left["timing_method"] or right["timing_method"]),
         left_error_ratio=left["error_ratio"],
         right_error_ratio=right["error_ratio"],
         error_difference=right["error_ratio"] - left["error_ratio"] if measured else None,

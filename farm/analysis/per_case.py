@@ -14,6 +14,7 @@ from farm.store.schema import Record
 _COLUMNS = (
     *("case_id", "case_name", "op", "dtype", "source_file", "source_line", "started_at"),
     *("soc", "target_soc", "provider", "device", "status", "known_failure", "disturbed"),
+    "reason",
 )
 
 
@@ -23,7 +24,10 @@ def case_columns() -> list[str]:
 
 
 def per_case(results: pa.Table, key: Sequence[str]) -> dict[tuple[str, ...], Record]:
-    """Keeps each case's worst status and error, and the median of each other measure."""
+    """Keeps each case's worst status and error, and the median of each other measure.
+
+    `disturbed` then names the measures of which a disturbed value was left out.
+    """
     order = [(name, "ascending") for name in ("source_file", "source_line", "op", "case_name")]
     groups = defaultdict(list)
     for row in results.select(case_columns()).sort_by(order).to_pylist():
@@ -33,11 +37,16 @@ def per_case(results: pa.Table, key: Sequence[str]) -> dict[tuple[str, ...], Rec
 
 def _merged(rows: Sequence[Record]) -> Record:
     merged = dict(max(rows, key=lambda row: STATUSES.index(row["status"])))
+    # A row that is only timed is `skipped`. The speed of a wrong result means nothing.
+    sound = merged["status"] in (Status.PASSED, Status.SKIPPED)
+    merged["disturbed"] = []
     for measure in MEASURES.values():
         name = measure.column
         if measure.is_error:
             merged[name] = max((row[name] for row in rows if row[name] is not None), default=None)
         else:
-            values = [row[name] for row in rows if (row[name] or 0) > 0 and not row["disturbed"]]
-            merged[name] = median(values) if values and merged["status"] == Status.PASSED else None
+            measured = [row for row in rows if sound and (row[name] or 0) > 0]
+            values = [row[name] for row in measured if not row["disturbed"]]
+            merged[name] = median(values) if values else None
+            merged["disturbed"] += [measure.name] * (len(values) < len(measured))
     return merged

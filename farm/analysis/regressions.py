@@ -9,10 +9,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+import numpy as np
+
 from farm.analysis import policy
 from farm.analysis.changes import Change, ChangeKind, ChangeState
 from farm.analysis.closing import SUBJECT, Closing, accepted, subject
 from farm.analysis.detecting import Detection, detections
+from farm.analysis.gaps import Gaps, find_gaps
 from farm.analysis.history import STATUSES, History, Series
 from farm.analysis.restarts import Restart, Restarts
 from farm.analysis.suspects import Suspects, groups
@@ -22,6 +25,7 @@ from farm.store.acceptances import Acceptance
 from farm.store.layout import Store
 from farm.store.reading import runs_of
 from farm.store.runs import Run, State
+from farm.store.tracks import histories
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class TrackChanges:
     """The newest comes first."""
     searched: list[Run]
     damaged: list[Run]
-    """These runs were left out of the search."""
+    """These runs were left out of the search, or have lost some of their results."""
+    gaps: Gaps
 
     @property
     def open(self) -> list[Change]:
@@ -48,23 +53,25 @@ def changes_on(store: Store, track: str) -> list[Change]:
     return read_changes(store, runs_of(store, track)).changes
 
 
-def opened_by(store: Store, run: Run) -> list[Change]:
-    """Returns the regressions that were open after a run and not before it.
+def opened_by(store: Store, run: Run) -> tuple[list[Change], int]:
+    """Returns the regressions that would not be open without a run, and the count of the others.
 
     Their `run_id` may be that of an earlier run, because a slowdown can take some runs to show.
     """
-    runs = up_to(store, run)
-    after = read_changes(store, runs).open if len(runs) > 1 and not run.experiment else []
+    recorded = [run if each.run_id == run.run_id else each for each in store.runs()]
+    runs = [] if run.experiment else histories(recorded).get(run.track, [])
+    after = read_changes(store, runs).open if len(runs) > 1 else []
     if all(change.run_id == run.run_id for change in after):
-        return after
-    before = Counter(map(subject, read_changes(store, runs[:-1]).open))
+        return after, 0
+    without = read_changes(store, [each for each in runs if each is not run])
+    before = Counter(map(subject, without.open))
     opened = []
     for change in reversed(after):
         if before[subject(change)] and change.run_id != run.run_id:
             before[subject(change)] -= 1
         else:
             opened.append(change)
-    return opened[::-1]
+    return opened[::-1], len(after) - len(opened)
 
 
 def read_history(store: Store, runs: Sequence[Run]) -> History:
@@ -82,7 +89,9 @@ def searched(store: Store, runs: Iterable[Run]) -> list[Run]:
 def up_to(store: Store, run: Run) -> list[Run]:
     """Returns the run's track as it was when the run was its latest."""
     place = run.started_at, run.run_id
-    return [*(r for r in store.runs(run.track) if (r.started_at, r.run_id) < place), run]
+    runs = [each for each in store.runs() if (each.started_at, each.run_id) < place]
+    history = histories([*runs, run]).get(run.track, [])
+    return [*history, run] if run.experiment else history
 
 
 def series_of(change: Change) -> Series:
@@ -102,7 +111,10 @@ def changes_in(store: Store, history: History) -> TrackChanges:
     changes.sort(key=lambda change: (change.group, change.op, change.case_name))
     changes.sort(key=lambda change: change.started_at, reverse=True)
     by_run = sorted(restarts.by_run(), key=lambda restart: restart.run.started_at, reverse=True)
-    return TrackChanges(changes, by_run, history.runs, history.damaged)
+    sizes = np.diff(np.searchsorted(history.run_of, range(len(history.runs) + 1))).tolist()
+    short = [run for run, n in zip(history.runs, sizes, strict=True) if run.holding(n) is not run]
+    damaged = [*history.damaged, *short]
+    return TrackChanges(changes, by_run, history.runs, damaged, find_gaps(history))
 
 
 def accept(store: Store, changes: Sequence[Change], note: str, by: str) -> list[Change]:

@@ -25,6 +25,8 @@ class Source:
     path: str
     label: str
     """The same wherever the sweep is started from, so row ids are built on it."""
+    sheet: str = ""
+    """Set for the sheets of a workbook that follow its first table."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,8 @@ class Case:
 
     @property
     def where(self) -> str:
-        return f"{self.source.path}:{self.line}"
+        sheet = self.source.sheet and f"[{self.source.sheet}]"
+        return f"{self.source.path}{sheet}:{self.line}"
 
     def definition(self) -> Mapping[str, Any]:
         """JSON from which its format builds this case again. For a CSV row, its cells."""

@@ -59,6 +59,8 @@ def _show(found: "SocComparison") -> None:
     )
     if found.geomean_speedup:
         click.echo(f"{right} is {found.geomean_speedup:.3g}x as fast as {left} (geometric mean)")
+    if found.untimed:
+        click.echo(f"{found.untimed:,} pairs have no speedup, as a timing was disturbed or unlike")
     timed = sorted((pair for pair in found.pairs if pair.speedup), key=lambda p: p.speedup or 0)
     ends = timed[:_ENDS] + timed[_ENDS:][-_ENDS:]
     erring = [pair for pair in found.pairs if pair.error_difference]

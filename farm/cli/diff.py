@@ -8,9 +8,11 @@ import click
 from farm.analysis.changes import movement
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
+from farm.files.escaping import printable
 from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
+    from farm.analysis.diff import Difference
     from farm.store.layout import Store
 
 
@@ -31,6 +33,7 @@ def diff(
 ) -> None:
     """List the cases that differ from run A to run B. Exits 1 if one got worse.
 
+    Otherwise it exits 3 if something could not be compared, such as a disturbed timing.
     A run is an id, `latest`, `previous`, `latest@TRACK`, `commit:SHA` or `label:KEY=VALUE`.
 
     \b
@@ -41,16 +44,24 @@ def diff(
     from farm.analysis import diff
 
     runs = [store.find(name, track) for name in (first, second)]
-    found = diff.diff(store, runs[0], runs[1], None if threshold is None else threshold / 100)
+    compared = diff.diff(store, runs[0], runs[1], None if threshold is None else threshold / 100)
+    found = compared.differences
     if output_format != "table":
         fields = list(diff.Difference.__dataclass_fields__)
         print_records([vars(each) for each in found], output_format, fields)
     elif found:
-        rows = [
-            vars(each) | {"how": movement(each.before, each.after, each.unit)} for each in found
-        ]
+        rows = [vars(each) | {"how": _how(each)} for each in found]
         print_table(rows, ["change", "case_name", "op", "soc", "how"])
     counts = Counter(each.change.replace("_", " ") for each in found)
-    totals = ", ".join(f"{count:,} {change}" for change, count in counts.items())
-    click.echo(f"{runs[0].run_id} to {runs[1].run_id}: {totals or 'no difference'}", err=True)
-    raise click.exceptions.Exit(Exit.FOUND if any(each.worse for each in found) else Exit.GOOD)
+    totals = [f"{count:,} {change}" for change, count in counts.items()]
+    summary = "; ".join(filter(None, [", ".join(totals), *compared.doubts])) or "no difference"
+    click.echo(printable(f"{runs[0].run_id} to {runs[1].run_id}: {summary}"), err=True)
+    undecided = Exit.GOOD if compared.is_conclusive else Exit.INCOMPLETE
+    raise click.exceptions.Exit(Exit.FOUND if compared.is_worse else undecided)
+
+
+def _how(difference: "Difference") -> str:
+    if difference.change == "not_compared":
+        return f"{difference.unit or 'status'}: {difference.why}"
+    moved = movement(difference.before, difference.after, difference.unit)
+    return f"{moved}: {difference.why}" if difference.why else moved

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from farm.store.layout import Store
 
 _FIELDS = list(Change.__dataclass_fields__)
+_MOST_NAMES = 10
 _RUNS_WITH_RESTARTS = 10
 """Without `--all`, the restarts of this many of the latest runs are shown."""
 
@@ -44,6 +45,8 @@ def regressions(
 ) -> None:
     """List the open regressions, grouped by likely cause. Exits 1 while there is one.
 
+    Otherwise it exits 3 if a run of the track is damaged, since that run may hide one.
+
     \b
     Examples:
       farm regressions
@@ -51,7 +54,7 @@ def regressions(
       farm regressions --all --format json
     """
     found = _search(store, track)
-    changes = _chosen(found, **filters)
+    changes = _chosen(store, found, **filters)
     _print([change for change in changes if everything or change.is_open], output_format)
     states = Counter(change.state for change in changes)
     totals = f"{states[ChangeState.OPEN]:,} open on track {track}"
@@ -59,8 +62,10 @@ def regressions(
     if others:
         totals += f"; {'' if everything else '--all '}also shows {', '.join(others)}"
     _print_restarts(found, everything)
+    _print_unmeasured(found)
     click.echo(totals, err=True)
-    raise click.exceptions.Exit(Exit.FOUND if states[ChangeState.OPEN] else Exit.GOOD)
+    undecided = Exit.INCOMPLETE if _report_damage(store, track, found) else Exit.GOOD
+    raise click.exceptions.Exit(Exit.FOUND if states[ChangeState.OPEN] else undecided)
 
 
 @main.command()
@@ -91,7 +96,9 @@ def accept(
 
     if not note.strip():
         raise FarmError("--note must say why")
-    still_open = [change for change in _chosen(_search(store, track), **filters) if change.is_open]
+    still_open = [
+        change for change in _chosen(store, _search(store, track), **filters) if change.is_open
+    ]
     cases = [(change.case_id, change.case_name) for change in still_open]
     chosen: set[Change] = set()
     for name in names:
@@ -126,9 +133,38 @@ def _print_restarts(found: "TrackChanges", everything: bool) -> None:
             click.echo(printable(restart.sentence), err=True)
 
 
+def _print_unmeasured(found: "TrackChanges") -> None:
+    if names := sorted(found.gaps.unmeasured.values()):
+        listed = ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
+        text = f"{len(names):,} unmeasured, as their latest timings were all disturbed: {listed}"
+        click.echo(printable(text), err=True)
+
+
+def _report_damage(store: "Store", track: str, found: "TrackChanges") -> bool:
+    """Says which runs could hide a regression. Returns whether damage is the cause."""
+    from farm.store.runs import RESULTS_LOST
+
+    damaged = [*found.damaged, *store.unreadable(track)]
+    for run in found.searched[-1:]:
+        if run.stopped_by:
+            text = f"The last run, {run.run_id}, is incomplete, as {run.stopped_by}"
+            click.echo(printable(text), err=True)
+    if damaged:
+        names = " ".join(run.run_id for run in damaged)
+        text = f"Damaged runs may hide a regression. Restore or `farm prune` them: {names}"
+        click.echo(printable(text), err=True)
+    return bool(damaged) or any(RESULTS_LOST in (r.stopped_by or "") for r in found.searched[-1:])
+
+
 def _chosen(
-    found: "TrackChanges", kind: str | None, op: str | None, soc: str | None
+    store: "Store", found: "TrackChanges", kind: str | None, op: str | None, soc: str | None
 ) -> list[Change]:
+    from farm.store.reading import check_known
+
+    if op is not None:
+        check_known(store, found.searched, "op", op, is_op, "operator")
+    if soc is not None:
+        check_known(store, found.searched, "soc", soc, is_soc, "hardware")
     return [
         change
         for change in found.changes

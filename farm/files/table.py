@@ -1,7 +1,6 @@
 """A table with a header, from delimited text or a workbook."""
 
 import csv
-import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -11,8 +10,6 @@ from pathlib import Path
 from farm import limits
 from farm.errors import BadCell, FarmError
 from farm.files.text import read_text
-
-log = logging.getLogger(__name__)
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
@@ -26,6 +23,9 @@ csv.field_size_limit(limits.FILE_BYTES)  # An oversized cell is refused with its
 
 HeaderTest = Callable[[set[str]], bool]
 """Says whether a line is the header, given the `column_key` of each of its cells."""
+
+RowTest = Callable[[str], bool]
+"""Says whether the text of a line looks like a row of the table."""
 
 _Lines = Iterator[tuple[int, list[str]]]
 
@@ -54,6 +54,8 @@ class Table:
     """As the file spells them."""
     records: Iterator[Record]
     """Without comments, empty rows and repeats of the header."""
+    sheet: str = ""
+    """Its sheet's name, if it is not the first table of its workbook."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -65,15 +67,42 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
-def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
-    """Finds the header below any title. `expected` describes it in case there is none."""
+def read_tables(
+    path: Path, is_header: HeaderTest, expected: str, is_row: RowTest = lambda _: False
+) -> list[Table]:
+    """Returns the table of a text file, or that of each sheet that has one.
+
+    The header may lie below a title. `expected` describes it, in case there is none. A line that
+    passes `is_row` is refused if it has no header above it, because it would be lost.
+    """
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        lines = _from_workbook(path, is_header)
+        from farm.files.workbook import read_sheets  # openpyxl takes a while to import.
+
+        parts = {name: _from_sheet(rows, is_header) for name, rows in read_sheets(path).items()}
     else:
-        lines = _from_text(_lines(read_text(path)), is_header)
-    first = next(lines, None)
-    if first is None:
+        parts = {"": _from_text(_lines(read_text(path)), is_header)}
+    tables: list[Table] = []
+    for sheet, (above, lines) in parts.items():
+        for number, text in enumerate(above, start=1):
+            if not _COMMENT.match(text.lstrip('" ')) and is_row(text[: limits.CELL_CHARACTERS]):
+                where = f"{path}{sheet and f'[{sheet}]'}:{number}"
+                raise FarmError(f"{where}: this row has no header above it; expected {expected}")
+        if first := next(lines, None):
+            tables.append(_table(path, sheet if tables else "", first, lines))
+    if not tables:
         raise NoHeader(f"{path}: no header found; expected {expected}")
+    return tables
+
+
+def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
+    """Reads a file that must hold a single table."""
+    table, *others = read_tables(path, is_header, expected)
+    if others:
+        raise FarmError(f"{path}: the sheet {others[0].sheet!r} holds a second table; keep one")
+    return table
+
+
+def _table(path: Path, sheet: str, first: tuple[int, list[str]], lines: _Lines) -> Table:
     line, header = first
     while not header[-1]:
         header.pop()
@@ -87,40 +116,33 @@ def read_table(path: Path, is_header: HeaderTest, expected: str) -> Table:
         for line, cells in lines
         if _holds_data(cells) and cells[: len(header)] != header
     )
-    return Table(path, tuple(header), records)
+    return Table(path, tuple(header), records, sheet)
 
 
 def _lines(text: str) -> list[str]:
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
-def _from_workbook(path: Path, is_header: HeaderTest) -> _Lines:
-    from farm.files.workbook import read_sheets  # openpyxl takes a while to import.
-
-    tables = [
-        (name, index, rows)
-        for name, rows in read_sheets(path).items()
-        for index in _header_indexes(rows, is_header)[:1]
-    ]
-    for name, _, _ in tables[1:]:
-        log.warning("%s: only the first sheet with a table is read, so %r is not", path, name)
-    for _, index, rows in tables[:1]:
-        for line, cells in enumerate(rows[index:], start=index + 1):
-            yield line, cells + [""] * (len(rows[index]) - len(cells))
-
-
-def _header_indexes(rows: list[list[str]], is_header: HeaderTest) -> list[int]:
+def _from_sheet(rows: list[list[str]], is_header: HeaderTest) -> tuple[list[str], _Lines]:
+    """Returns the text above the header, and the lines from the header on."""
     top = rows[:_MOST_LINES_ABOVE_HEADER]
-    return [index for index, cells in enumerate(top) if _heads(cells, is_header)]
+    above = ["\t".join(cells) for cells in top]
+    for index, header in enumerate(top):
+        if _heads(header, is_header):
+            padded = (cells + [""] * (len(header) - len(cells)) for cells in rows[index:])
+            return above[:index], enumerate(padded, start=index + 1)
+    return above, iter(())
 
 
-def _from_text(lines: list[str], is_header: HeaderTest) -> _Lines:
-    for index, line in enumerate(lines[:_MOST_LINES_ABOVE_HEADER]):
+def _from_text(lines: list[str], is_header: HeaderTest) -> tuple[list[str], _Lines]:
+    """Returns the text above the header, and the lines from the header on."""
+    top = lines[:_MOST_LINES_ABOVE_HEADER]
+    for index, line in enumerate(top):
         for delimiter in _DELIMITERS:
             header = _split(line[: limits.CELL_CHARACTERS], delimiter)
             if _heads(header, is_header):
-                yield from _split_all(lines, index, delimiter, len(header))
-                return
+                return top[:index], _split_all(lines, index, delimiter, len(header))
+    return top, iter(())
 
 
 def _heads(cells: list[str], is_header: HeaderTest) -> bool:

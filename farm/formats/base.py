@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from farm.cases.model import Case, Locate, Source
-from farm.files.table import WORKBOOK_SUFFIXES, NoHeader, Table, read_table
+from farm.files.table import WORKBOOK_SUFFIXES, NoHeader, Table, read_tables
 from farm.outcome import Outcome
 from farm.registry import Registry
 from farm.settings import FormatOptions, Settings
@@ -35,6 +36,11 @@ class Corpus:
     notes: list[str] = field(default_factory=list)
     """Says which files in a folder were not read, and why."""
 
+    def add(self, other: Corpus) -> None:
+        self.cases += other.cases
+        self.baseline_files += other.baseline_files
+        self.notes += other.notes
+
 
 @dataclass
 class CasePath:
@@ -44,13 +50,15 @@ class CasePath:
     source: Source
 
     @cached_property
-    def table(self) -> Table | NoHeader:
-        """The file as a table. It is read once, however many formats look at its header."""
+    def tables(self) -> list[Table] | NoHeader:
+        """The file's tables. They are read once, however many formats look at their headers."""
         formats = [each for each in FORMATS.values() if isinstance(each, TableFormat)]
-        expected = " or ".join(each.header for each in formats)
         try:
-            return read_table(
-                self.path, lambda keys: any(each.is_header(keys) for each in formats), expected
+            return read_tables(
+                self.path,
+                lambda keys: any(f.is_header(keys) or f.result_column in keys for f in formats),
+                " or ".join(each.header for each in formats),
+                lambda text: any(each.is_row(text) for each in formats),
             )
         except NoHeader as error:
             return error
@@ -110,6 +118,10 @@ class TableFormat(Format[C]):
 
     header: ClassVar[str]
     """Describes the header, for the message about a file that has none."""
+    row_signs: ClassVar[tuple[str, ...]] = ()
+    """Regular expressions. A line that has them all is a row, even if its header is lost."""
+    result_column: ClassVar[str | None] = None
+    """The key of a column that marks the results of its own runner, which repeat the cases."""
 
     @abstractmethod
     def is_header(self, keys: set[str]) -> bool: ...
@@ -117,16 +129,23 @@ class TableFormat(Format[C]):
     @abstractmethod
     def read_table(self, table: Table, source: Source, settings: Settings) -> Corpus: ...
 
+    def is_row(self, text: str) -> bool:
+        return bool(self.row_signs) and all(re.search(sign, text) for sign in self.row_signs)
+
     def claims(self, path: Path) -> bool:
-        # ATB's and TTK's runners leave their results beside the cases.
-        is_table = path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES)
-        return is_table and not path.stem.endswith("_result") and not path.is_dir()
+        return path.suffix.lower() in (".csv", ".tsv", *WORKBOOK_SUFFIXES) and not path.is_dir()
 
     def read(self, offered: CasePath, settings: Settings) -> Corpus | None:
-        table = offered.table
-        if isinstance(table, Table) and self.is_header(set(table.keys)):
-            return self.read_table(table, offered.source, settings)
-        return None
+        corpus = None
+        for table in offered.tables if isinstance(offered.tables, list) else ():
+            if self.is_header(set(table.keys)):
+                source = offered.source
+                if table.sheet:
+                    label = f"{source.label}[{table.sheet}]"
+                    source = replace(source, label=label, sheet=table.sheet)
+                corpus = corpus or Corpus()
+                corpus.add(self.read_table(table, source, settings))
+        return corpus
 
 
 FORMATS: Registry[Format[Any]] = Registry("format", "farm.formats", packages_only=True)

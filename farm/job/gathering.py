@@ -18,7 +18,14 @@ def gather(job: Job) -> Corpus:
     if not job.cases and not described:
         raise FarmError("nothing to sweep: name case files, folders or a job")
     corpus = load(job.cases, job)
-    corpus.cases = list(job.select.apply([*corpus.cases, *described]))
+    read = [*corpus.cases, *described]
+    corpus.cases = list(job.select.apply(read))
+    try:
+        job.select.check(read)
+    except FarmError as error:
+        if corpus.cases:
+            raise
+        corpus.notes += [str(error)] if read else []  # It explains why there is nothing to run.
 
     warnings = [f"{case.where}: {warning}" for case in corpus.cases for warning in case.warnings]
     for warning in (*corpus.notes, *warnings[:_MOST_WARNINGS]):

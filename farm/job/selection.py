@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from farm.cases.model import Case, Kind
 from farm.fields import OneOrMore
+from farm.registry import unknown
 from farm.settings import Section
 
 
@@ -48,6 +49,19 @@ class Selection(Section):
             if in_span and self._takes(case) and self._takes_tags(case):
                 yield case
 
+    def check(self, cases: Sequence[Case]) -> None:
+        """Raises FarmError for a name or an operator that none of the cases has."""
+        found = {name for name in self.names if any(is_named(case, name) for case in cases)}
+        for name in self.names:
+            # `-t A,B` gives three names, since one name may itself hold a comma.
+            is_split = "," in name and all(part in self.names for part in _parts(name))
+            if not (name in found or is_split or any(name in _parts(each) for each in found)):
+                raise unknown("case", name, sorted({case.name for case in cases}))
+        one_of_each = {case.op: case for case in cases}
+        for op in self.ops:
+            if not any(is_op(case, op) for case in one_of_each.values()):
+                raise unknown("operator", op, sorted(one_of_each))
+
     def _takes(self, case: Case) -> bool:
         return (
             (not self.names or any(is_named(case, name) for name in self.names))
@@ -64,6 +78,10 @@ class Selection(Section):
         test_type, level, model = case.tags
         pairs = (self.test_type, test_type), (self.level, level or self.level), (self.model, model)
         return all(not wanted or wanted.lower() == (tag or "").lower() for wanted, tag in pairs)
+
+
+def _parts(name: str) -> list[str]:
+    return [part.strip() for part in name.split(",") if part.strip()]
 
 
 def is_named(case: Case, name: str) -> bool:

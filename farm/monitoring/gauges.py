@@ -19,6 +19,15 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     "farm_precision_regressions": (_OPERATOR, "Cases whose error rose and has not come back."),
     "farm_latency_regressions": (_OPERATOR, "Cases that became slower, in time or in cycles."),
     "farm_status_regressions": (_OPERATOR, "Cases that passed and no longer do."),
+    "farm_never_passed_cases": (
+        _OPERATOR,
+        "Cases that do not pass, have never passed, and are not known failures.",
+    ),
+    "farm_unmeasured_cases": (_OPERATOR, "Perf cases whose last three timings were all disturbed."),
+    "farm_stale_cases": (
+        ("track",),
+        "Rows whose latest result is more than two days older than the track's last run.",
+    ),
     "farm_speedup": (
         (*_OPERATOR, "provider"),
         "Geometric mean of passing cases' speedups over their baseline.",
@@ -35,11 +44,15 @@ GAUGES: dict[str, tuple[tuple[str, ...], str]] = {
     ),
     "farm_last_success_timestamp_seconds": (
         ("track",),
-        "When a sweep last completed, whatever its verdicts. 0 if none has.",
+        "When a sweep of more than a few chosen rows last completed, whatever its verdicts.",
     ),
     "farm_last_tested_timestamp_seconds": (
         ("track", "soc"),
         "When the latest sweep that tested something on this SoC started.",
+    ),
+    "farm_half_tested_timestamp_seconds": (
+        ("track", "soc", "provider", "kind"),
+        "Half of these rows or more were tested at this time or later.",
     ),
     "farm_incomplete_runs": (
         ("track",),

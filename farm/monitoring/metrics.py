@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.analysis.changes import Change
+from farm.analysis.gaps import never_passed, unmeasured
 from farm.analysis.latest import WAS_TESTED, LatestResults, read_latest
 from farm.analysis.regressions import TrackChanges, read_changes, series_of
 from farm.analysis.report import TALLIED, StatusCount, Verdict, tally, verdict_of
@@ -27,13 +28,15 @@ log = logging.getLogger(__name__)
 OPERATOR_CAP = 100
 """Pairs of SoC and operator that a track names. The rest count under `op="other"`."""
 
-_COLUMNS = (*TALLIED, "speedup", "cycles", "started_at")
+_COLUMNS = (*TALLIED, "speedup", "cycles", "started_at", "known_failure")
 _COUNTED_BY_OPERATOR = (
     "farm_operator_tested_cases",
     "farm_operator_passed_cases",
     "farm_precision_regressions",
     "farm_latency_regressions",
     "farm_status_regressions",
+    "farm_never_passed_cases",
+    "farm_unmeasured_cases",
 )
 
 
@@ -50,7 +53,7 @@ def read_metrics(
         latest = read_latest(store, its_runs, _COLUMNS)
         track_changes = changes_of(store, its_runs)
         _add_cases(readings, track, latest.results)
-        _add_operators(readings, track, latest.results, track_changes.open)
+        _add_operators(readings, track, latest.results, track_changes)
         _add_runs(readings, track, its_runs, latest)
         _add_verdict(readings, track, store, recorded)
         _add_live(readings, track, store, latest)
@@ -70,9 +73,15 @@ def _add_cases(readings: Readings, track: str, results: pa.Table) -> None:
             readings.add("farm_cases", 0, *setup, kind.value, status.value)
 
 
-def _add_operators(readings: Readings, track: str, results: pa.Table, opened: list[Change]) -> None:
-    tested = [each for each in tally(results) if each.status in TESTED]
-    names = _operator_labels(tested, opened)
+def _add_operators(readings: Readings, track: str, results: pa.Table, found: TrackChanges) -> None:
+    tested, opened = [each for each in tally(results) if each.status in TESTED], found.open
+    gaps = {
+        "farm_never_passed_cases": never_passed(results, found.gaps),
+        "farm_unmeasured_cases": unmeasured(results, found.gaps),
+    }
+    alerted = {(change.soc, change.op) for change in opened}
+    alerted |= {(series.soc, op) for cases in gaps.values() for series, op in cases.items()}
+    names = _operator_labels(tested, alerted, opened)
     for labels, gauge in product(set(names.values()), _COUNTED_BY_OPERATOR):
         readings.add(gauge, 0, track, *labels)
     for each in tested:
@@ -84,6 +93,9 @@ def _add_operators(readings: Readings, track: str, results: pa.Table, opened: li
     # A case that stepped up twice has two open changes, and counts once.
     for change in {(change.kind, series_of(change)): change for change in opened}.values():
         readings.add(f"farm_{change.kind}_regressions", 1, track, *names[change.soc, change.op])
+    for gauge, cases in gaps.items():
+        for series, op in cases.items():
+            readings.add(gauge, 1, track, *names[series.soc, op])
 
     speedups = defaultdict(list)
     measured = pc.field("speedup").is_valid() | pc.field("cycles").is_valid()
@@ -99,12 +111,12 @@ def _add_operators(readings: Readings, track: str, results: pa.Table, opened: li
 
 
 def _operator_labels(
-    tested: list[StatusCount], opened: list[Change]
+    tested: list[StatusCount], alerted: set[tuple[str, str]], opened: list[Change]
 ) -> dict[tuple[str, str], tuple[str, str]]:
     """Those with regressions keep their name first, then those with failures, then the largest."""
     regressed = {(change.soc, change.op) for change in opened}
     failing = {(each.soc, each.op) for each in tested if each.status in BLAMED}
-    sizes = Counter(dict.fromkeys(regressed, 0))
+    sizes = Counter(dict.fromkeys(alerted, 0))
     for each in tested:
         sizes[each.soc, each.op] += each.count
     ranked = sorted(
@@ -133,10 +145,24 @@ def _add_runs(readings: Readings, track: str, runs: list[Run], latest: LatestRes
     for row in tested.group_by("soc").aggregate([("started_at", "max")]).to_pylist():
         readings.add("farm_last_tested_timestamp_seconds", row["started_at_max"], track, row["soc"])
 
+    _add_ages(readings, track, latest)
+
     keys = GAUGES["farm_build_info"][0][1:]
     builds = next((run.builds for run in reversed(runs) if run.builds), {})
     for versions in {tuple(build.get(key) for key in keys) for build in builds.values()}:
         readings.add("farm_build_info", 1, track, *versions)
+
+
+def _add_ages(readings: Readings, track: str, latest: LatestResults) -> None:
+    """The median moves with a sweep, and not with a few rows that someone ran by hand."""
+    readings.add("farm_stale_cases", latest.stale, track)
+    labels = GAUGES["farm_half_tested_timestamp_seconds"][0][1:]
+    tested = latest.results.filter(WAS_TESTED)
+    groups = tested.group_by(labels).aggregate([("started_at", "list")])
+    for number, times in enumerate(groups["started_at_list"]):
+        median = times.values.sort()[len(times) // 2].as_py()
+        values = (groups[label][number].as_py() for label in labels)
+        readings.add("farm_half_tested_timestamp_seconds", median, track, *values)
 
 
 def _add_verdict(readings: Readings, track: str, store: Store, runs: list[Run]) -> None:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from farm.errors import Incomplete
+from farm.registry import unknown
 from farm.store.folder import RunFolder
 from farm.store.journal import READ_ERRORS, read_attempts
 from farm.store.layout import Store
@@ -47,6 +48,23 @@ def read_results(store: Store, run: Run, columns: Sequence[str] | None = None) -
     columns = list(dict.fromkeys(columns or SCHEMA.names))
     attempts = read_columns(store, run, list(dict.fromkeys([*columns, "final"])))
     return attempts.filter(attempts["final"]).select(columns)
+
+
+def check_known(
+    store: Store,
+    runs: Sequence[Run],
+    column: str,
+    typed: str,
+    matches: Callable[[str, str], bool],
+    noun: str,
+) -> None:
+    """Refuses a filter that matches no result of the runs, because its empty answer looks good."""
+    known: set[str] = set()
+    for _, table in read_each(runs[::-1], lambda run: read_columns(store, run, [column])):
+        known.update(table[column].unique().drop_null().to_pylist())
+        if any(matches(value, typed) for value in known):
+            return
+    raise unknown(noun, typed, sorted(known))
 
 
 def read_regressions(store: Store, run: Run) -> list[Record]:

@@ -1,14 +1,11 @@
 """What a sweep means for its track. The run records it, so that a report reads no other run."""
 
 import logging
-from collections import Counter
-from collections.abc import Hashable
 
-from farm.analysis.changes import Change
-from farm.analysis.regressions import read_changes, series_of
+from farm.analysis.regressions import opened_by
 from farm.store.layout import Store
 from farm.store.runs import Run
-from farm.store.tracks import histories, moved_past
+from farm.store.tracks import moved_past
 from farm.store.writer import RunWriter
 
 log = logging.getLogger(__name__)
@@ -30,24 +27,5 @@ def note_old_commit(store: Store, run: Run) -> None:
 
 def note_regressions(store: Store, writer: RunWriter) -> None:
     """Records the regressions that are open with this run, and would not be without it."""
-    run = writer.run
-    if run.experiment:
-        return
-    recorded = [run if each.run_id == run.run_id else each for each in store.runs()]
-    runs = histories(recorded).get(run.track, [run])
-    now_open = read_changes(store, runs).open
-    opened = [change for change in now_open if change.run_id == run.run_id]
-    if older := [change for change in now_open if change.run_id != run.run_id]:
-        # It can take several runs to prove a slowdown, which then starts at the first of them.
-        others = [each for each in runs if each is not run]
-        before = Counter(map(_subject, read_changes(store, others).open))
-        for change in reversed(older):
-            before[_subject(change)] -= 1
-            if before[_subject(change)] < 0:
-                opened.append(change)
+    opened, writer.run.earlier_regressions = opened_by(store, writer.run)
     writer.save_regressions([vars(change) | {"change": str(change)} for change in opened])
-    run.earlier_regressions = len(now_open) - len(opened)
-
-
-def _subject(change: Change) -> Hashable:
-    return change.kind, change.unit, series_of(change)

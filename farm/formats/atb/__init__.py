@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 class AtbFormat(TableFormat[AtbCase]):
     options = AtbOptions
     header = "ATB's columns (CaseName, OpName, OpParam, ...)"
+    row_signs = (r'\wOperation\w{0,40}[" ]*[|,;\t][" ]*[{|,;\t]', r"(?i)float|bf16|int\d|bool")
+    result_column = "casepassed"
 
     def is_header(self, keys: set[str]) -> bool:
         return baselines.TIME_COLUMN in keys or reader.is_header(keys)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from farm.cases.model import Case, Kind
 from farm.errors import FarmError
-from farm.files.table import WORKBOOK_SUFFIXES, read_table
+from farm.files.table import WORKBOOK_SUFFIXES, read_tables
 from farm.outcome import Outcome, Status
 
 _NAME, TIME_COLUMN = "casename", "baseline(us)"
@@ -122,11 +122,12 @@ def _read(path: Path) -> _Recording:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, float]]:
-    table = read_table(path, lambda keys: {_NAME, TIME_COLUMN} <= keys, "CaseName and BaseLine(us)")
-    for record in table.records:
-        if any(record.cells[len(table.keys) :]):
+    expected = "CaseName and BaseLine(us)"
+    tables = read_tables(path, lambda keys: {_NAME, TIME_COLUMN} <= keys, expected)
+    for keys, record in ((table.keys, row) for table in tables for row in table.records):
+        if any(record.cells[len(keys) :]):
             raise FarmError(f"{path}:{record.line}: the row has more fields than the header")
-        cells = dict(zip(table.keys, record.cells, strict=False))
+        cells = dict(zip(keys, record.cells, strict=False))
         text = cells.get(TIME_COLUMN, "")
         if text.lower() not in ("", "-", "nan", "n/a"):
             try:

@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 class TtkFormat(TableFormat[TtkCase]):
     options = TtkOptions
     header = "TTK's (testcase_name, ...)"
+    row_signs = (
+        r"[(\[] ?[(\[] ?-?\d",
+        r"""[(\[] ?['"]{0,2}(b?float|u?int|bool|complex|fp\d|bf16)""",
+    )
+    result_column = "precisionstatus"
 
     def is_header(self, keys: set[str]) -> bool:
         return reader.is_header(keys)

@@ -48,7 +48,7 @@ def _page(store: Store, runs: Sequence[Run], past: Past, tracks: list[str]) -> b
     table, details = cases.pack(latest.results, past)
     return render(
         "dashboard.html",
-        overview=overview.summarise(store, runs[-1], latest, past),
+        overview=overview.summarise(store, max(runs, key=lambda run: run.started_at), latest, past),
         tracks=tracks,
         data=table
         | {"track": runs[-1].track, "runs": charts.sweeps(past), "measures": charts.measures()},

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from farm.analysis.changes import Change, ChangeKind
 from farm.analysis.compare import SocComparison, compare
-from farm.analysis.latest import LatestResults
+from farm.analysis.gaps import unmeasured
+from farm.analysis.latest import STALE, LatestResults
 from farm.analysis.regressions import series_of
 from farm.analysis.report import (
     TALLIED,
@@ -115,12 +116,18 @@ def summarise(store: Store, run: Run, latest: LatestResults, past: Past) -> Over
     for change in opened:
         by_group[change.group].append(change)
     rates = [r for r in pass_rates(tallies, "op") if r.tested or r.rules_tested or r.self_checked]
+    unreadable = store.unreadable(run.track)
+    damaged = sorted(
+        {r.run_id for r in (*latest.damaged, *past.track_changes.damaged, *unreadable)}
+    )
     return Overview(
         run=run,
         verdict=verdict_of(store, run),
         other_runs=len(latest_runs - {run.run_id}),
-        headline=_headline(latest, counts[Status.PASSED], len(failures), opened, latest_runs),
-        notices=list(_notices(store, latest, past)),
+        headline=_headline(
+            latest, counts[Status.PASSED], len(failures), opened, latest_runs, damaged
+        ),
+        notices=list(_notices(store, latest, past, damaged)),
         counts=counts,
         regressed=Counter(kind for kind, _ in {(c.kind, series_of(c)) for c in opened}),
         groups=[_group(of, latest_runs, past) for of in list(by_group.values())[:_GROUPS]],
@@ -138,13 +145,18 @@ def summarise(store: Store, run: Run, latest: LatestResults, past: Past) -> Over
 
 
 def _headline(
-    latest: LatestResults, passed: int, failing: int, opened: list[Change], latest_runs: set[str]
+    latest: LatestResults,
+    passed: int,
+    failing: int,
+    opened: list[Change],
+    latest_runs: set[str],
+    damaged: list[str],
 ) -> str:
     new = {series_of(change) for change in opened if change.run_id in latest_runs}
     old = {series_of(change) for change in opened} - new
     news = {
         "a sweep is incomplete": latest.incomplete,
-        "some results cannot be read": latest.damaged,
+        "some results cannot be read": damaged,
         f"{counted(len(new), 'case')} got worse in the latest sweep": new,
         f"{counted(len(old), 'earlier regression')} still open": old,
         f"{counted(failing, 'row')} not passing": failing,
@@ -154,7 +166,9 @@ def _headline(
     return headline or f"Nothing broke: {counted(passed, 'row')} passed"
 
 
-def _notices(store: Store, latest: LatestResults, past: Past) -> Iterator[Notice]:
+def _notices(
+    store: Store, latest: LatestResults, past: Past, damaged: list[str]
+) -> Iterator[Notice]:
     earlier = " The other rows show their earlier results." if latest.last_success else ""
     for run, finished in latest.live:
         progress = f"{finished:,} of {counted(run.planned, 'row')}"
@@ -165,8 +179,14 @@ def _notices(store: Store, latest: LatestResults, past: Past) -> Iterator[Notice
         else:
             text = f"Sweep {run.run_id} stopped early: {run.stopped_by}."
         yield Notice("bad", text + earlier, f"farm report {shlex.quote(run.run_id)}")
-    if damaged := sorted({run.run_id for run in (*latest.damaged, *past.track_changes.damaged)}):
+    if damaged:
         yield Notice("bad", f"These runs are damaged, and are left out: {', '.join(damaged)}.")
+    if cases := unmeasured(latest.results, past.track_changes.gaps):
+        text = f"Unmeasured, as each recent timing was disturbed: {counted(len(cases), 'case')}."
+        yield Notice("warn", text, f"farm regressions --track {shlex.quote(past.runs[-1].track)}")
+    if latest.stale:
+        age = f"more than {STALE.days} days older than the last run"
+        yield Notice("warn", f"Stale, as their results are {age}: {counted(latest.stale, 'row')}.")
     try:
         if cards := [each.device_id for each in withdrawn(store) if each.state == "quarantined"]:
             yield Notice("warn", f"In quarantine: {', '.join(cards)}.", "farm info")
