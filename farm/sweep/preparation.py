@@ -15,6 +15,7 @@ from farm import limits, versions
 from farm.cases.model import Case, CaseFile
 from farm.devices.base import DEVICES
 from farm.errors import FarmError, Incomplete
+from farm.execution.building.source import BuildFailed
 from farm.files.text import read_bytes
 from farm.formats.base import FORMATS, Review
 from farm.job.gathering import gather
@@ -53,25 +54,29 @@ def beginning(job: Job, store: Store, resumed: Run | None = None) -> Iterator[Pr
     """Prepares a sweep that is in the store from its first moment. The block runs it.
 
     A driver that is stopped while it starts thus leaves an incomplete run, and the run before
-    cannot pass for the latest. A job that is refused leaves none.
+    cannot pass for the latest. So does a failed build. A job that is refused leaves none.
     """
     if resumed:
         yield prepare(job, store, resumed)
         return
-    writer, prepared = RunWriter(store, _new_run(job)), None
+    writer = RunWriter(store, _new_run(job))
     try:
-        prepared = replace(_prepare(job, store, writer.run), writer=writer)
+        prepared = _prepare(job, store, writer.run)
         writer.save_run()
-        yield prepared
+        yield replace(prepared, writer=writer)
     except BaseException as error:
-        stopped = isinstance(error, Incomplete) and prepared
-        if writer.has_ended:
-            raise
-        if isinstance(error, FarmError | OSError) and not stopped:
-            writer.discard()
-        else:
-            writer.finish(str(error) if stopped else "it was stopped before it had begun")
+        if not writer.has_ended:
+            _end_early(writer, error)
         raise
+
+
+def _end_early(writer: RunWriter, error: BaseException) -> None:
+    if isinstance(error, Incomplete | BuildFailed) and writer.run.cases_digest:
+        writer.finish(str(error).splitlines()[0])
+    elif isinstance(error, FarmError | OSError):
+        writer.discard()
+    else:
+        writer.finish("it was stopped before it had begun")
 
 
 def prepare(job: Job, store: Store, resumed: Run | None = None) -> Prepared:
