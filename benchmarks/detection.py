@@ -24,6 +24,7 @@ def measure(options: Options) -> Iterator[Figure]:
         for peer in ("Otava", "asv"):
             detectors[peer] = lambda series, peer=peer: s.by_peer(python, peer, series)[0]
     yield from _seeded(detectors, 50 if options.quick else 1000)
+    yield from _irregular(20 if options.quick else 1000)
     if (_DATA / "trends").is_dir():
         yield from _public(detectors, _DATA / "trends", longest=200 if options.quick else None)
     else:
@@ -46,6 +47,22 @@ def _seeded(detectors: dict[str, Detector], count: int) -> Iterator[Figure]:
         yield Figure(
             f"{name}: 20% steps found by their third run", 100 * early, "%", None, targets[2]
         )
+
+
+def _irregular(count: int) -> Iterator[Figure]:
+    seed = int(os.environ.get("FARM_BENCH_SEED", 0))
+    rng = np.random.default_rng(seed)
+    kinds = {name: [make(rng) for _ in range(count)] for name, make in s.IRREGULAR.items()}
+    made = [each for of_kind in kinds.values() for each in of_kind]
+    values = [each.values for each in made] + [s.cleared(rng, each) for each in made]
+    found = s.by_farm([s.Series(each.tolist(), []) for each in values], only_open=True)
+    alarms, steps = 100 * np.reshape(list(map(bool, found)), (2, len(kinds), count)).mean(axis=2)
+    for name, shares, targets in [
+        ("flat irregular series that are open after 70 runs", alarms, (1, None)),
+        ("steps out of irregular noise that are found in six runs", steps, (None, 95)),
+    ]:
+        note = ", ".join(f"{kind} {share:.1f}%" for kind, share in zip(kinds, shares, strict=True))
+        yield Figure(f"farm: {name}", float(shares.mean()), "%", *targets, f"{note}; seed {seed}")
 
 
 def _public(detectors: dict[str, Detector], folder: Path, longest: int | None) -> Iterator[Figure]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 RUNS = 100
+IRREGULAR_RUNS = 70
 MARGIN = 5
 """A detection this near a step is a hit."""
 
@@ -55,6 +56,53 @@ def fresh(rng: np.random.Generator) -> Series:
     return noisy(rng, {RUNS - 3: 1.2})
 
 
+@dataclass(frozen=True)
+class Irregular:
+    """A series with no single level and no change."""
+
+    values: np.ndarray
+    upper: float
+    """Its upper level, or its 90th percentile, over its lower level."""
+
+
+def two_level(rng: np.random.Generator) -> Irregular:
+    """Each run is 10-50% slower by the toss of a coin, which shows slow 10-50% of the time."""
+    return _at_two_levels(rng, rng.random(IRREGULAR_RUNS) < rng.uniform(0.1, 0.5))
+
+
+def spells(rng: np.random.Generator) -> Irregular:
+    """It stays at each of two levels for a random time, which is 3 to 8 runs on average."""
+    switches = rng.random(IRREGULAR_RUNS) < 1 / rng.uniform(3, 8)
+    return _at_two_levels(rng, (np.cumsum(switches) + rng.integers(2)) % 2 == 1)
+
+
+def pareto(rng: np.random.Generator) -> Irregular:
+    """Each run is slower by a Pareto share, with a shape of 1.5-3 and a scale of 3-15%."""
+    shape, scale = rng.uniform(1.5, 3), rng.uniform(0.03, 0.15)
+    factors = 1 + scale * rng.pareto(shape, IRREGULAR_RUNS)
+    return Irregular(_with_jitter(rng, factors), 1 + scale * (10 ** (1 / shape) - 1))
+
+
+IRREGULAR = {"two-level": two_level, "spell": spells, "Pareto": pareto}
+
+
+def _at_two_levels(rng: np.random.Generator, slow: np.ndarray) -> Irregular:
+    upper = rng.uniform(1.1, 1.5)
+    return Irregular(_with_jitter(rng, np.where(slow, upper, 1)), upper)
+
+
+def _with_jitter(rng: np.random.Generator, factors: np.ndarray) -> np.ndarray:
+    jitter = rng.normal(1, rng.uniform(0.005, 0.02), len(factors))
+    return 10 ** rng.uniform(1, 4) * factors * jitter
+
+
+def cleared(rng: np.random.Generator, series: Irregular) -> np.ndarray:
+    """In the last six runs, the lower level lies 10-40% above what was the upper level."""
+    values = series.values.copy()
+    values[-6:] *= series.upper * rng.uniform(1.1, 1.4)
+    return values
+
+
 def hits(steps: Points, found: Points) -> int:
     """Each detection counts for at most one step."""
     left = sorted(found)
@@ -69,8 +117,8 @@ def f1(series: Sequence[Series], found: Sequence[Points]) -> float:
     return 2 * right / (sum(len(each.steps) for each in series) + sum(map(len, found)))
 
 
-def by_farm(series: Sequence[Series]) -> list[list[int]]:
-    """Through `farm import` and `farm regressions --all`."""
+def by_farm(series: Sequence[Series], *, only_open: bool = False) -> list[list[int]]:
+    """Returns where `farm import` and `farm regressions` say that each series changed."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "series.csv")
         with path.open("w", newline="") as file:
@@ -80,7 +128,7 @@ def by_farm(series: Sequence[Series]) -> list[list[int]]:
                 for run, value in enumerate(each.values):
                     writer.writerow([_FIRST_RUN + timedelta(days=run), name, "Op", "910B", value])
         _farm("import", path, "--results", folder)
-        changes = _farm("regressions", "--all", "--results", folder)
+        changes = _farm("regressions", *([] if only_open else ["--all"]), "--results", folder)
     found: list[list[int]] = [[] for _ in series]
     for change in changes:
         since = datetime.fromisoformat(change["started_at"]) - _FIRST_RUN

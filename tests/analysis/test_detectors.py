@@ -31,6 +31,46 @@ def test_steps_are_found_soon_and_flat_series_stay_quiet(seed):
     assert sum(series.hits([series.RUNS - 3], points) for points in found[2000:]) >= 950
 
 
+def still_open(points):
+    return [point for point in points if point.worse and point.recovered_at is None]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_series_with_no_single_level_stay_quiet_until_a_step_clears_them(seed):
+    rng = np.random.default_rng(seed)
+    made = [make(rng) for make in series.IRREGULAR.values() for _ in range(150)]
+    alarms = [bool(still_open(of)) for of in detect(*(each.values for each in made))]
+    found = [bool(still_open(of)) for of in detect(*(series.cleared(rng, each) for each in made))]
+    assert np.mean(alarms) <= 0.01
+    assert np.mean(found) >= 0.95
+
+
+def two_levels(runs, seed=0):
+    return np.where(np.random.default_rng(seed).random(runs) < 0.4, 130, 100) * noise(runs)
+
+
+def test_a_step_out_of_two_levels_is_open_until_it_is_mended():
+    stepped = np.repeat([1, 1.5, 1], [40, 20, 3]) * two_levels(63)
+    [[rise], [mended]] = ([p for p in of if p.worse] for of in detect(stepped[:60], stepped))
+    assert (rise.at, rise.recovered_at, mended.recovered_at) == (40, None, 60)
+
+
+def test_staying_at_the_upper_level_is_a_slowdown():
+    [points] = detect(np.concatenate([two_levels(50), 130 * noise(25)]))
+    assert [point.at for point in still_open(points)] == [pytest.approx(50, abs=4)]
+
+
+def test_two_measurements_above_the_upper_level_alert_at_once_and_those_at_it_do_not():
+    usual, slower = (np.append(two_levels(40), last) for last in (130, 150))
+    [], [rise] = map(still_open, detect(usual, slower, remeasured=[40, 81]))
+    assert (rise.at, rise.evidence) == (40, "confirmed")
+
+
+def test_a_regression_that_comes_back_once_is_not_taken_for_noise():
+    [points] = detect(np.repeat([100, 130, 100, 130], [10, 5, 10, 3]) * noise(28))
+    assert [point.at for point in still_open(points)] == [25]
+
+
 def test_the_same_through_import_and_regressions():
     rng = np.random.default_rng(7)
     made = [make(rng) for make in (series.flat, series.stepped) for _ in range(100)]

@@ -197,6 +197,12 @@ def test_a_store_whose_only_run_is_damaged_or_running_still_answers(store, comma
     assert records(store, *command) == []
 
 
+def test_a_latency_that_moves_between_two_levels_is_no_regression(store):
+    slow = [letter == "H" for letter in "LHLLHLHHLLLLLLLHHLLHHLLLHHLHHH"]
+    add_series(store, latency_us=(np.where(slow, 1.3, 1) * around(100, 30)).tolist())
+    assert records(store, "regressions", status=0) == []
+
+
 def test_one_dip_does_not_hide_the_creep_that_follows(store):
     add_series(store, error_ratio=[0.1, 0.115, 0.127, *(0.105 * 1.1**night for night in range(24))])
     [change] = records(store, "regressions", status=1)

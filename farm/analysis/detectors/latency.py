@@ -13,7 +13,7 @@ import numpy as np
 
 from farm.analysis import policy
 from farm.analysis.columns import Bools, Floats, Ints
-from farm.analysis.detectors import robust, steps
+from farm.analysis.detectors import bands, robust, steps
 from farm.analysis.detectors.change_point import ChangePoint
 from farm.analysis.detectors.slowdown_limit import slowdown_limit
 
@@ -39,35 +39,50 @@ def detect(
     remeasured: Ints = _NONE,
     first_measurements: Floats = _NONE,
 ) -> Iterator[tuple[int, list[ChangePoint]]]:
-    """Each line that changed, with its changes. Line `i` is `latencies[offsets[i]:offsets[i+1]]`.
+    """Yields each line that changed, with its changes.
 
-    Latencies are positive and finite. `expected_noise` is each line's, as a share of its latency.
-    `remeasured` are the points that were measured twice, in order, and `first_measurements` theirs.
+    Line `i` is `latencies[offsets[i]:offsets[i+1]]`, and its latencies are positive and finite.
+    `expected_noise` gives each line's noise as a share of its latency. `remeasured` lists, in
+    order, the points that were measured twice, and `first_measurements` holds their first values.
     """
     values = np.log(latencies)
     expected = np.zeros(len(offsets) - 1) if expected_noise is None else expected_noise
-    starts, noise = _split(values, offsets, expected)
+    starts, noise, jumpy = _split(values, offsets, expected)
     confirmed = np.zeros(len(values), bool)
     lower = np.minimum(values[remeasured], np.log(first_measurements))
     _confirm(values, offsets, expected, remeasured, lower, starts, confirmed)
     found = _levels(values, offsets, noise, starts, confirmed)
-    for line, levels in groupby(found, key=lambda level: level.line):
-        points = values[offsets[line] : offsets[line + 1]]
-        if changes := _judge(points, list(levels), float(noise[line])):
+    levels = {line: list(of) for line, of in groupby(found, key=lambda level: level.line)}
+    for line in sorted({*levels, *np.flatnonzero(jumpy).tolist()}):
+        begin, end = offsets[line : line + 2]
+        points, its_noise = values[begin:end], float(noise[line])
+        changes = [] if jumpy[line] else _judge(points, levels[line], its_noise)
+        if jumpy[line] or bands.keeps_returning(points, changes):
+            twice = slice(*np.searchsorted(remeasured, [begin, end]))
+            at_least = np.full(len(points), -np.inf)
+            at_least[remeasured[twice] - begin] = lower[twice]
+            changes = bands.detect(points.tolist(), at_least.tolist())
+        for change in changes:
+            change.before, change.after = math.exp(change.before), math.exp(change.after)
+        if changes:
             yield line, changes
 
 
-def _split(values: Floats, offsets: Ints, expected: Floats) -> tuple[Bools, Floats]:
+def _split(values: Floats, offsets: Ints, expected: Floats) -> tuple[Bools, Floats, Bools]:
+    """Returns where levels start, each line's noise, and which lines have no single level."""
     starts, noise = np.zeros(len(values), bool), np.zeros(len(expected))
+    jumpy = np.zeros(len(expected), bool)
 
     def split_block(block: tuple[Ints, Ints]) -> None:
         lines, points = block
-        split = steps.split(np.where(points >= 0, values[points], np.nan), expected[lines])
+        padded = np.where(points >= 0, values[points], np.nan)
+        split = steps.split(padded, expected[lines])
         starts[points[split.starts & (points >= 0)]], noise[lines] = True, split.noise
+        jumpy[lines] = bands.jumps_often(padded)
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(split_block, robust.blocks(offsets)))
-    return starts, noise
+    return starts, noise, jumpy
 
 
 def _confirm(
@@ -103,7 +118,7 @@ def _confirm(
 def _levels(
     values: Floats, offsets: Ints, noise: Floats, starts: Bools, confirmed: Bools
 ) -> Iterator[_Level]:
-    """Of the lines that have more than one."""
+    """Returns the levels of the lines that have more than one."""
     begins = np.flatnonzero(starts)
     ends = np.append(begins, len(values))[1:]
     lines = np.searchsorted(offsets, begins, side="right") - 1
@@ -127,7 +142,7 @@ def _levels(
 
 
 def _means(values: Floats, begins: Ints, ends: Ints, noise: Floats) -> Floats:
-    """Of each stretch, without its spikes."""
+    """Returns the mean of each stretch, without its spikes."""
     means = np.empty(len(begins))
     packed = np.append(0, np.cumsum(ends - begins))
     for which, points in robust.blocks(packed):
@@ -142,7 +157,7 @@ def _means(values: Floats, begins: Ints, ends: Ints, noise: Floats) -> Floats:
 
 
 def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[ChangePoint]:
-    """Steps that are too small add up, against the best level since the last one reported."""
+    """Returns the changes between levels. Steps that are each too small to report add up."""
     changes: list[ChangePoint] = []
     best = worst = 0  # Places in `levels`.
     for index, (previous, level) in enumerate(pairwise(levels), start=1):
@@ -173,7 +188,6 @@ def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Chang
     if points[-1] < levels[-1].value - 5 * noise:
         _recover(changes, float(points[-1]) - noise, len(points) - 1)
     for change in changes:
-        change.before, change.after = math.exp(change.before), math.exp(change.after)
         change.noise = noise
     return changes
 
@@ -194,7 +208,7 @@ def _recover(changes: Sequence[ChangePoint], value: float, at: int) -> None:
 def _is_ramp(
     points: Floats, levels: Sequence[_Level], earlier: ChangePoint, index: int, noise: float
 ) -> bool:
-    """Whether a slope explains the way from `earlier` to this level as well as its stairs do."""
+    """Says whether one slope fits the points from `earlier` to this level as well as steps do."""
     first = next(place for place, level in enumerate(levels) if level.start == earlier.at)
     stairs = levels[first - 1 : index + 1]
     if any(level.confirmed for level in stairs[1:]):
