@@ -1,5 +1,6 @@
 """A sweep on a real cluster whose executors, nodes and driver are killed at random.
 
+Drivers are also killed as they start and as they confirm a slowdown, and journals are damaged.
 Some rows fail or crash by themselves, so each row has a true verdict to be held against.
 """
 
@@ -17,9 +18,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Figure, Options, main
+from farm.store.layout import Store
 from tests.support.cluster import LocalCluster, local_cluster
+from tests.support.command import spawn
 from tests.support.rows import write_rows
-from tests.support.sweeps import FAULTY, attempts, faulty_row, start, stored
+from tests.support.sweeps import FAULTY, attempts, faulty_row, start, stored, wait_until
 
 _TRUTH = {None: "passed", "wrong": "failed", "segfault": "crashed"}
 
@@ -44,15 +47,38 @@ class Storm:
 
     def strike(self, victim: str) -> None:
         if victim == "driver":
-            self.driver.kill()
-            self.driver.wait()
-            self.driver = self._drive("--resume", "latest")
+            self._restart_driver()
+        elif victim == "starting driver":
+            self._restart_driver()
+            time.sleep(self._random.uniform(0.2, 3))
+            self._restart_driver()
+        elif victim == "journal":
+            self._damage_journal()
         elif victim == "node":
             self._cluster.kill(self._nodes.pop(self._random.randrange(2)))
             self._nodes.append(self._new_node())
         elif not self._kill_executor():
             return
         self.kills[victim] += 1
+
+    def finish(self) -> None:
+        """Resumes a sweep that says that it is incomplete, as one that lost results must."""
+        output = self.driver.communicate()[0]
+        if self.driver.returncode == 3 and self.kills["journal"]:
+            self.driver = self._drive("--resume", "latest")
+            output = self.driver.communicate()[0]
+        assert self.driver.returncode in (0, 1), output
+
+    def _restart_driver(self) -> None:
+        self.driver.kill()
+        self.driver.wait()
+        self.driver = self._drive("--resume", "latest")
+
+    def _damage_journal(self) -> None:
+        journal = self._random.choice(sorted(self._folder.glob("runs/*/journal-*")))
+        with journal.open("r+b") as file:
+            file.seek(self._random.randrange(max(journal.stat().st_size - 8, 1)))
+            file.write(self._random.randbytes(8))
 
     def _kill_executor(self) -> bool:
         """One of those that ran the last few cases."""
@@ -98,8 +124,7 @@ def chaos(cases: int, victims: list[str], seed: int = 0) -> Damage:
                 if (count := stored(folder)) >= max(moment, seen + 1):
                     seen = count
                     storm.strike(victim)
-        output = storm.driver.communicate()[0]
-        assert storm.driver.returncode in (0, 1), output
+        storm.finish()
         stood = [row for row in attempts(folder) if row["stands"]]
 
     results = Counter(row["case_name"] for row in stood)
@@ -107,18 +132,44 @@ def chaos(cases: int, victims: list[str], seed: int = 0) -> Damage:
     return Damage(storm.kills, cases - len(results), results.total() - len(results), wrong)
 
 
+def lost_alerts(nights: int) -> int:
+    """Kills the driver between the two timings of a slower case, each night, and resumes it."""
+    lost = 0
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        row = faulty_row("slower", cells={"TestType": "Performance"}, sleep=0.004)
+        where = ["--workers", 1, "--results", folder]
+        sweep = ["run", write_rows(folder / "rows.csv", [row]), *FAULTY, *where]
+        for _ in range(nights):
+            assert spawn(*sweep).returncode == 0
+            runs, slow = len(Store(folder).runs()), {"FAULTY_SLOWDOWN": "10"}
+            driver = start(*sweep, env=slow)
+            wait_until(lambda runs=runs: len(Store(folder).runs()) > runs and stored(folder))
+            driver.kill()
+            driver.communicate()
+            assert [each["purpose"] for each in attempts(folder)] == ["first"]
+            resumed = spawn("run", "--resume", "latest", *where, env=slow)
+            lost += "opened 1 regression" not in resumed.stdout or resumed.returncode != 1
+            assert spawn("prune", "latest", "--yes", "--results", folder).returncode == 0
+    return lost
+
+
 def short_form() -> Damage:
-    return chaos(400, ["executor"] * 4 + ["node", "driver"])
+    return chaos(400, ["executor"] * 4 + ["node", "starting driver", "journal"])
 
 
 def measure(options: Options) -> Iterator[Figure]:
     victims = ["executor"] * 84 + ["node"] * 10 + ["driver"] * 10
+    victims += ["starting driver"] * 5 + ["journal"] * 10
     damage = short_form() if options.quick else chaos(5000, victims)
     kills = ", ".join(f"{count} of {victim}s" for victim, count in damage.kills.most_common())
-    yield Figure("Chaos: kills", damage.kills.total(), "", at_least=100, note=kills)
+    yield Figure("Chaos: strikes", damage.kills.total(), "", at_least=100, note=kills)
     yield Figure("Chaos: results lost", damage.lost, "", at_most=0)
     yield Figure("Chaos: results doubled", damage.doubled, "", at_most=0)
     yield Figure("Chaos: results with the wrong verdict", damage.wrongly_blamed, "", at_most=0)
+    nights = 1 if options.quick else 5
+    note = f"of {nights}"
+    yield Figure("Chaos: slowdowns lost to a kill", lost_alerts(nights), "", at_most=0, note=note)
 
 
 if __name__ == "__main__":

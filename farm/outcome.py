@@ -93,6 +93,8 @@ class Timing:
     baseline_latency_us: float | None = None
     speedup: float | None = None
     peak_memory_bytes: int | None = None
+    fixed_work_us: float | None = None
+    """On a CPU, the time of some work that never changes. It shows how fast the host was."""
     disturbed: bool = False
     """Another process used the device or the core, so history leaves this measurement out."""
 

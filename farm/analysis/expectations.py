@@ -19,11 +19,13 @@ from farm.store.runs import Run
 from farm.store.schema import Record
 
 _MOST_RUNS = 3 * RECENT
-"""A track's runs may be of several SoCs and jobs."""
+"""This is more than one series needs, because a track's runs may be of several jobs."""
 _MOST_RESULTS = 700_000
 """Bounds the driver's memory and the wait before a sweep."""
 
-_LIKE = (*Series._fields, "chip", "timing_method")
+_LIKE = (*Series._fields, *LATENCY.basis)
+TIMING_COLUMNS = (*_LIKE, "status", "latency_us", "disturbed", "device_id")
+"""The columns of a result that it takes to decide whether, and where, to measure it again."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ class Expectations:
         return self._durations.get((case_id, target_soc))
 
     def last_device(self, case_id: str, target_soc: str) -> str | None:
-        """The id of the device that last timed it."""
+        """Returns the id of the device that last timed it."""
         return self._devices.get((case_id, target_soc))
 
     def looks_slower(self, record: Record) -> bool:
-        """Whether a fresh result is slow enough, for its own series, to be measured again."""
+        """Says whether a fresh result is slow enough, for its own series, to be measured again."""
         limit = self._limits.get(tuple(record.get(name) for name in _LIKE))
         latency = record.get("latency_us")
         if limit is None or not latency or record["status"] != Status.PASSED:

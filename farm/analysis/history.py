@@ -16,6 +16,7 @@ from farm.analysis.lines import Lines, collapse
 from farm.analysis.unreadable_rows import former_ids, with_former_ids
 from farm.measures import LATENCY, Measure, measure_columns
 from farm.outcome import NOT_RUN, Status, is_intended_skip
+from farm.store.baselines import home
 from farm.store.details import Details
 from farm.store.layout import Store
 from farm.store.reading import empty_table, read_columns, read_each, read_results
@@ -50,7 +51,7 @@ _TEXT = (
     "libraries",
 )
 """Columns that have few distinct values."""
-_OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us")
+_OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us", "fixed_work_us")
 
 
 class History:
@@ -192,6 +193,7 @@ class _Reading(NamedTuple):
 
 
 def _read(store: Store, run: Run, columns: Sequence[str]) -> _Reading:
+    store = home(store, run)
     attempts = read_columns(store, run, columns, encoded=_TEXT)
     if pc.all(attempts["final"], min_count=0).as_py():
         return _Reading(attempts, {})
@@ -233,7 +235,7 @@ def _read_details(store: Store, run: Run) -> dict[tuple[str, ...], str]:
 
 def _results_if_whole(store: Store, run: Run, columns: Sequence[str]) -> pa.Table:
     """Returns no rows if these columns are damaged. They only label the history."""
-    for _, table in read_each([run], lambda run: read_results(store, run, columns)):
+    for _, table in read_each([run], lambda run: read_results(home(store, run), run, columns)):
         return table
     return empty_table(columns)
 

@@ -21,9 +21,8 @@ A CPU shares its cores, caches and memory bus with whatever else runs; a card is
 DIFF_DEVIATIONS = 2.5
 """By how much of that noise the latencies of just two runs must differ."""
 
-DRAG_CASES = 3
-MOST_DRAG = 1.75
-"""When that many cases on a CPU are slower together, by less than this, the host was busy."""
+SLOW_HOST = 1.1
+"""A CPU was slow if the farm's own fixed work took this many times as long as it usually does."""
 
 MOST_SCATTER = 1.0
 """A CPU's samples whose quartiles lie further apart than this share of their median were
@@ -46,6 +45,9 @@ LASTING_REPAIR = 3
 LAPSE_TIME = timedelta(days=14)
 LAPSE_RUNS = 10
 """A regression lapses when its case has gone unmeasured for both."""
+
+BASELINE_POINTS = {"noisy": 20, "error": 5, "exact": 1}
+"""How many results of a series outlive pruning, by its detector, so that creep still shows."""
 
 GOOD_POINTS = 10
 """How many results from before a change it takes to show what was normal."""

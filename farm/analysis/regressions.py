@@ -3,6 +3,7 @@
 Nothing is remembered between calls: the answer follows from the results and the acceptances.
 """
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -20,10 +21,9 @@ from farm.analysis.history import STATUSES, History, Series
 from farm.analysis.restarts import Restart, Restarts
 from farm.analysis.suspects import Suspects, groups
 from farm.measures import ERROR, Measure
-from farm.store import acceptances
+from farm.store import acceptances, baselines
 from farm.store.acceptances import Acceptance
 from farm.store.layout import Store
-from farm.store.reading import runs_of
 from farm.store.runs import Run, State
 from farm.store.tracks import histories
 
@@ -49,10 +49,6 @@ def read_changes(store: Store, runs: Sequence[Run]) -> TrackChanges:
     return changes_in(store, read_history(store, runs))
 
 
-def changes_on(store: Store, track: str) -> list[Change]:
-    return read_changes(store, runs_of(store, track)).changes
-
-
 def opened_by(store: Store, run: Run) -> tuple[list[Change], int]:
     """Returns the regressions that would not be open without a run, and the count of the others.
 
@@ -75,7 +71,14 @@ def opened_by(store: Store, run: Run) -> tuple[list[Change], int]:
 
 
 def read_history(store: Store, runs: Sequence[Run]) -> History:
-    return History(store, searched(store, runs))
+    """Reads the runs of one track, and the baselines that its pruned runs left behind."""
+    if not runs:
+        return History(store, [])
+    ids, last = {run.run_id for run in runs}, max(run.started_at for run in runs)
+    pruned = baselines.read(store, runs[0].track)
+    pruned = [run for run in pruned if run.run_id not in ids and run.started_at < last]
+    merged = heapq.merge(pruned, searched(store, runs), key=lambda run: run.started_at)
+    return History(store, list(merged))
 
 
 def searched(store: Store, runs: Iterable[Run]) -> list[Run]:
@@ -150,8 +153,8 @@ def _is_noisy(change: Change) -> bool:
 
 def _possible_starts(history: History, found: Detection) -> list[int]:
     """Returns the runs in which a change may have started, with the likeliest first."""
-    at, doubt = found.point.at, found.point.doubt
-    places = range(max(at - doubt, 1), min(at + doubt + 1, len(found.rows)))
+    at, margin = found.point.at, found.point.margin
+    places = range(max(at - margin, 1), min(at + margin + 1, len(found.rows)))
     return [int(history.run_of[found.rows[p]]) for p in sorted(places, key=lambda p: abs(p - at))]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from farm.analysis import policy
 from farm.analysis.columns import Floats, Ints
 from farm.analysis.history import History
+from farm.analysis.lines import Lines
 from farm.measures import LATENCY
 
 _DEVIATIONS_IN_QUARTILE_RANGE = 1.35
@@ -27,8 +28,8 @@ def timings_of(history: History) -> Timings:
     lines = history.of(LATENCY)
     latencies, drag = lines.values, np.broadcast_to(1.0, len(lines.values))
     if "cpu" in history.columns.encoded("device")[1]:
-        drag = _drag(history)
-        latencies = latencies / drag
+        latencies = _without_slow_hosts(lines, history.columns.numbers("fixed_work_us")[lines.rows])
+        drag = lines.values / latencies
     firsts = history.first_latencies
     again = np.flatnonzero(np.isin(lines.rows, np.array(list(firsts), int)))
     first = np.array([firsts[row] for row in lines.rows[again].tolist()]) / drag[again]
@@ -48,27 +49,19 @@ def _expected_noise(history: History) -> Floats:
     return np.asarray(np.maximum(mean, of_device))
 
 
-def _drag(history: History) -> Floats:
-    """For each point: how much slower than usual its whole run was, if that ran on a CPU.
+def _without_slow_hosts(lines: Lines, fixed_work: Floats) -> Floats:
+    """Takes from each latency as much as the slowness of its host explains.
 
-    A busy host slows every case, and a second measurement with them. A card is ours alone, so
-    there a run that is slower throughout is a regression.
+    Some kernels feel a slow host fully, and others not at all. So a latency is never moved below
+    the level of the nearest results from a host at its usual speed.
     """
-    lines = history.of(LATENCY)
-    drag = np.ones(len(lines.values))
-    points = np.flatnonzero(history.columns.mapped("device", {"cpu": 1})[lines.rows])
-    if len(points):
-        usual, _ = _quantile_among(lines.line_of(points), lines.values[points], 1 / 4)
-        shared, cases = _quantile_among(lines.runs[points], lines.values[points] / usual, 1 / 3)
-        plausible = (cases >= policy.DRAG_CASES) & (shared > 1) & (shared < policy.MOST_DRAG)
-        drag[points] = np.where(plausible, shared, 1)
-    return drag
-
-
-def _quantile_among(groups: Ints, values: Floats, share: float) -> tuple[Floats, Ints]:
-    """Returns, for each value, the value at or below that share of its group, and the group's
-    size.
-    """
-    sizes = np.bincount(groups)
-    places = np.cumsum(sizes) - sizes + ((sizes - 1) * share).astype(int)
-    return values[np.lexsort((values, groups))][places[groups]], sizes[groups]
+    latencies = lines.values.copy()
+    for line in np.unique(lines.line_of(np.flatnonzero(fixed_work > 0))).tolist():
+        values, work = latencies[lines.span(line)], fixed_work[lines.span(line)]
+        slowness = work / np.nanquantile(work, 0.25, method="lower")
+        is_slow = slowness > policy.SLOW_HOST
+        slow, usual = np.flatnonzero(is_slow), np.flatnonzero(~is_slow)
+        nearest = np.searchsorted(usual, slow)[:, None] - np.arange(1, 4)
+        level = np.median(values[usual[np.maximum(nearest, 0)]], axis=1)
+        values[slow] = np.clip(level, values[slow] / slowness[slow], values[slow])
+    return latencies

@@ -19,6 +19,7 @@ from farm.analysis.restarts import Restarts, basis_difference
 from farm.measures import LATENCY, MEASURES, Measure
 from farm.outcome import COUNTED_APART, TESTED, Status
 from farm.registry import unknown
+from farm.store.baselines import PrunedRun
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,8 @@ class Trends:
         for row, rank in zip(rows, history.status.values[span].tolist(), strict=True):
             index = int(history.run_of[row])
             run = history.runs[index]
+            if isinstance(run, PrunedRun):
+                continue
             _, timed_row = by_run[LATENCY].get(index, (None, row))
             yield CasePoint(
                 run.run_id,
@@ -184,6 +187,8 @@ class Trends:
         points = defaultdict(list)
         for slot in np.flatnonzero(sums["cases"]).tolist():
             run, (part, setup) = history.runs[slot // len(groups)], groups[slot % len(groups)]
+            if isinstance(run, PrunedRun):
+                continue
             figures: dict[str, Any] = {
                 name: None if np.isnan(of[slot]) else of[slot].item() for name, of in sums.items()
             }

@@ -10,6 +10,7 @@ from farm.cli.options import format_option, store_option
 from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
+    from farm.analysis.retention import Retention
     from farm.store.layout import Store
     from farm.store.runs import Run
 
@@ -42,6 +43,7 @@ def prune(
     """List the old runs or dumps that would go, and with --yes remove them.
 
     Unless it is named, a run stays if it is a track's latest or an open regression rests on it.
+    The few results that each case is still compared with outlive their runs.
 
     \b
     Examples:
@@ -54,11 +56,12 @@ def prune(
 
     if bool(names) == (older_than is not None or keep is not None):
         raise click.UsageError("name runs, or choose them with --older-than or --keep")
+    plans: list[Retention] = []
     if names:
         found = (store.find(name, track or DEFAULT_TRACK) for name in names)
         runs = list({run.run_id: run for run in found}.values())
     else:
-        runs = _old(store, track, older_than or 0, keep or 1, dumps_only)
+        runs, plans = _old(store, track, older_than or 0, keep or 1, dumps_only)
     removals = pruning.dumps_of(store, runs) if dumps_only else pruning.whole(store, runs)
     sizes = [removal.size for removal in removals]
     records = [
@@ -67,24 +70,31 @@ def prune(
         for (what, path, run), size in zip(removals, sizes, strict=True)
     ]
     print_records(records, output_format, _COLUMNS)
+    for plan in plans if yes else ():
+        plan.save_baselines(store)
     for removal in removals if yes else ():
         pruning.remove(store, removal)
     ending = "removed" if yes else "would go; --yes removes them"
     click.echo(f"{len(removals):,} of them, {sum(sizes) / 1e6:,.1f} MB, {ending}", err=True)
 
 
-def _old(store: "Store", track: str | None, days: int, keep: int, dumps_only: bool) -> list["Run"]:
-    from farm.analysis.retention import old_runs, witnesses
+def _old(
+    store: "Store", track: str | None, days: int, keep: int, dumps_only: bool
+) -> tuple[list["Run"], list["Retention"]]:
+    from farm.analysis.retention import old_runs, retention
     from farm.store.tracks import histories
 
     before = datetime.now(timezone.utc) - timedelta(days=days)
-    going = []
+    going, plans = [], []
     chosen = [run for run in store.runs() if track in (None, run.track)]
     chosen = chosen or [store.find("latest", track or "default")]
     for name, runs in sorted(histories(chosen).items()):
         old = old_runs(runs, before, keep)
-        needed = {run.run_id for run in witnesses(store, runs)} if old and not dumps_only else ()
-        if spared := sum(run.run_id in needed for run in old):
-            click.echo(f"{spared:,} old runs of track {name} stay for an open regression", err=True)
-        going += [run for run in old if run.run_id not in needed]
-    return going + old_runs([run for run in chosen if run.experiment], before, keep)
+        if old and not dumps_only:
+            plans.append(plan := retention(store, runs, old))
+            old = plan.going
+            if plan.spared:
+                message = f"{plan.spared:,} old runs of track {name} stay for an open regression"
+                click.echo(message, err=True)
+        going += old
+    return going + old_runs([run for run in chosen if run.experiment], before, keep), plans

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from farm.devices.base import Device
+from farm.execution.host_speed import fixed_work_us
 from farm.outcome import Timing
 from farm.settings import TimingSettings
 
@@ -43,6 +44,7 @@ def measure(
     """
     works = [work, baseline[1]] if baseline else [work]
     disturbed = device.used_by_others()
+    host_before = fixed_work_us() if device.kind == "cpu" else None
     peak = device.peak_memory(work)
     repeats = [_warm_up(device, each, in_step=fixed_samples is not None) for each in works]
 
@@ -66,6 +68,8 @@ def measure(
         baseline_latency_us=baseline_median,
         speedup=baseline_median / median if baseline_median and median else None,
         peak_memory_bytes=peak,
+        # With the lower time, a kernel that leaves the host busy cannot excuse its own slowdown.
+        fixed_work_us=host_before and min(host_before, fixed_work_us()),
         disturbed=disturbed or preempted or device.used_by_others(),
     )
 

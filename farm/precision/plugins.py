@@ -1,9 +1,7 @@
 """Comparison methods that users write in Python files."""
 
-import hashlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +9,7 @@ import torch
 from pydantic import create_model
 
 from farm.errors import FarmError
+from farm.files import code_version
 from farm.precision.comparison import Block, Comparison, Criterion, Tally
 from farm.precision.methods import Method, Output, method, named
 
@@ -36,7 +35,7 @@ def comparison(name: str) -> Callable[[F], F]:
                 f"{function.__name__} must take (actual, expected), and options only with "
                 f"defaults: {error}"
             ) from error
-        version = _version(function)
+        version = code_version.version(function)
 
         class Registered(_Plugin):
             def comparison(self, output: Output) -> Comparison:
@@ -64,17 +63,6 @@ def _check_name(name: str) -> None:
         return
     if not issubclass(taken, _Plugin):
         raise FarmError(f"{name!r} is a built-in comparison method; choose another name")
-
-
-def _version(function: Function) -> str:
-    """The version changes with the function's text, but not with that of a kernel in the same
-    file.
-    """
-    try:
-        text = inspect.getsource(function)
-    except OSError:
-        return Path(function.__code__.co_filename).name
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 class _Called(Comparison):

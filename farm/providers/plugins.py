@@ -1,12 +1,10 @@
 """Implementations and references that users write in Python files."""
 
-import hashlib
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar
 
 from torch import Tensor
@@ -75,16 +73,6 @@ def evaluate(
     if not isinstance(results, list | tuple) or not all(isinstance(r, Tensor) for r in results):
         raise FarmError(f"the reference {_name(function)} must return a list of tensors")
     return [result.detach() for result in results]
-
-
-@cache
-def version(function: Function) -> str:
-    """The version changes with the text of the function's file."""
-    try:
-        path = Path(inspect.getsourcefile(inspect.unwrap(function)) or "")
-    except TypeError:  # A callable object, or a partial.
-        path = Path()
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else "unknown"
 
 
 def _takes_outputs(function: Function) -> bool:

@@ -7,6 +7,7 @@ runs/<run_id>/run.json            the run
               lock                held by the driver
               artifacts/          dumps and logs
 blobs/<digest>                    plugins, builds, and the files of cases that failed
+baselines/<track>/                the results of pruned runs that history still needs
 experiments/                      what comparisons and bisections found
 devices.json                      devices out of use
 """

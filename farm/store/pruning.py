@@ -32,7 +32,7 @@ def dumps_of(store: Store, runs: Iterable[Run]) -> list[Removal]:
 
 
 def whole(store: Store, runs: Collection[Run]) -> list[Removal]:
-    """The runs, and the blobs that only they need."""
+    """Returns the removals of these runs, and of the blobs that only they need."""
     removals = [Removal("run", store.folder(run.run_id).path, run) for run in runs]
     blobs = [store.blob(digest) for digest in sorted(_blobs_of(store, runs).digests)]
     if blobs := [blob for blob in blobs if blob.exists()]:
@@ -59,7 +59,7 @@ def remove(store: Store, removal: Removal) -> None:
 class _Needs(NamedTuple):
     digests: set[str]
     certain: bool
-    """No run is damaged, or may yet come to need another."""
+    """This is false if a run is damaged, or is running and may yet need another blob."""
 
 
 def _blobs_of(store: Store, runs: Collection[Run]) -> _Needs:

@@ -86,6 +86,7 @@ SCHEMA = pa.schema(
         "baseline_latency_us": _REAL,
         "speedup": _REAL,
         "peak_memory_bytes": _INT,
+        "fixed_work_us": _REAL,
         "disturbed": _FLAG,
         "cycles": _INT,
         "measures": pa.map_(_TEXT, _REAL),  # Those that extensions add.

@@ -37,7 +37,7 @@ REPLAY_S = 600
 """A search looks this far back from a victim, and a replay goes this far past it."""
 
 
-class Standing(Enum):
+class RecheckResult(Enum):
     """What an attempt of the check means for its row. All but NOTED become the row's result."""
 
     NOTED = auto()
@@ -50,7 +50,7 @@ class Standing(Enum):
     """The row passed in a fresh executor, and the search for a culprit did not reach an end."""
 
 
-StoreRecheck = Callable[[Attempt, Standing], Attempt]
+StoreRecheck = Callable[[Attempt, RecheckResult], Attempt]
 """Stores an attempt, and returns it with its number. Storing that again replaces it."""
 
 
@@ -164,7 +164,7 @@ class _Examination:
                 return
             attempts = await self._run(each.task for each in reversed(batch))
             for failure, unstored in zip(reversed(batch), attempts, strict=False):
-                attempt = self._store(unstored, Standing.NOTED)
+                attempt = self._store(unstored, RecheckResult.NOTED)
                 if attempt.outcome.status is Status.PASSED:
                     failure.passed = _without_dumps(attempt)
                 elif _symptom(attempt.outcome) != _symptom(failure.attempt.outcome):
@@ -236,11 +236,11 @@ class _Examination:
             return set()
         # The culprit is stored first, so that a sweep which is killed here still has a failure.
         culprit = attempts[len(cause) - 1]
-        self._store(_blamed(culprit, len(cause) - 1, victims), Standing.CULPRIT)
+        self._store(_blamed(culprit, len(cause) - 1, victims), RecheckResult.CULPRIT)
         for failure in victims:
             assert failure.passed
             reason = f"it fails only after {_name(culprit.task)}, which left state behind"
-            self._store(_with_reason(failure.passed, reason), Standing.VICTIM)
+            self._store(_with_reason(failure.passed, reason), RecheckResult.VICTIM)
         return {*victims, *(each for each in others if each not in failures)}
 
     def _settle(self, failure: _Failure, *, is_chance: bool) -> None:
@@ -254,7 +254,7 @@ class _Examination:
             finding = "also after the same rows" if is_chance else "but no cause was found"
             reason = f"{failure.attempt.outcome.reason}; it passed in a fresh process, {finding}"
             result = _with_reason(failure.attempt, reason)
-        self._store(result, Standing.CHANCE if is_chance else Standing.UNEXPLAINED)
+        self._store(result, RecheckResult.CHANCE if is_chance else RecheckResult.UNEXPLAINED)
 
     async def _run(self, tasks: Iterable[Task]) -> list[Attempt]:
         return await self._run_in_order(

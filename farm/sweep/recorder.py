@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from farm.cases.model import Case
-from farm.cluster.tasks import Attempt, RunInOrder, Task, Uncertainty
+from farm.cluster.tasks import Attempt, Purpose, RunInOrder, Task, Uncertainty
 from farm.formats.base import Review
 from farm.outcome import BLAMED, Outcome, Place, Status
 from farm.socs import Soc
 from farm.store.schema import Record, case_columns, to_record
 from farm.store.writer import RunWriter
-from farm.sweep.order_check import UNNUMBERED, OrderCheck, Standing
+from farm.sweep.order_check import UNNUMBERED, OrderCheck, RecheckResult
 from farm.sweep.plan import Planner
 from farm.sweep.resuming import Done, Row
 from farm.sweep.retry_policy import RowAttempts, decide
@@ -51,7 +51,15 @@ class Recorder:
         self._writer.run.planned += 1
         row = (case.row_id, target)
         attempt = self._done.attempts.get(row, 0) + 1
-        if status := self._done.results.get(row):
+        timed = self._done.timed_once.get(row)
+        if timed and self._job.confirm and self._planner.expectations.looks_slower(timed):
+            # The earlier driver stopped before it could measure this row again.
+            self._earlier[row] = RowAttempts(confirming=True)
+            task, card = self._planner.task(case, target, attempt), timed["device_id"]
+            self._submit(
+                [replace(task, purpose=Purpose.CONFIRM, prefer=None, avoid=frozenset([card]))]
+            )
+        elif status := self._done.results.get(row):
             self.counts[status] += 1
         elif outcome := self._planner.settled(case, target):
             place = self._planner.nowhere(case, target)
@@ -106,7 +114,7 @@ class Recorder:
         """Finds the failures that earlier rows caused. Call it when every row has a result."""
         await self._order_check.examine(run, self._store_recheck)
 
-    def _store_recheck(self, attempt: Attempt, standing: Standing) -> Attempt:
+    def _store_recheck(self, attempt: Attempt, recheck: RecheckResult) -> Attempt:
         task, outcome = attempt.task, self._reviewed(attempt)
         row = (task.case.row_id, task.target)
         if task.attempt == UNNUMBERED:
@@ -116,13 +124,13 @@ class Recorder:
         record.update(
             attempt=task.attempt,
             purpose=task.purpose.value,
-            stands=standing is not Standing.NOTED,
-            flaky=standing in (Standing.CHANCE, Standing.UNEXPLAINED),
-            order_dependent=standing in (Standing.VICTIM, Standing.UNEXPLAINED),
+            stands=recheck is not RecheckResult.NOTED,
+            flaky=recheck in (RecheckResult.CHANCE, RecheckResult.UNEXPLAINED),
+            order_dependent=recheck in (RecheckResult.VICTIM, RecheckResult.UNEXPLAINED),
         )
-        if standing is Standing.CULPRIT:  # A known failure does not excuse harm to other rows.
+        if recheck is RecheckResult.CULPRIT:  # A known failure does not excuse harm to other rows.
             record.pop("known_failure", None)
-        if outcome.status is Status.PASSED or standing is Standing.CULPRIT:
+        if outcome.status is Status.PASSED or recheck is RecheckResult.CULPRIT:
             self._keep_files(task, outcome, record)
         record["artifacts"] = self._artifacts.get((row, task.attempt))
         self._writer.add(record)

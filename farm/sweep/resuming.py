@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pyarrow.compute as pc
+
+from farm.analysis.expectations import TIMING_COLUMNS
 from farm.cases.model import Case
+from farm.cluster.tasks import Purpose
 from farm.errors import FarmError
 from farm.formats.restore import restore_case
 from farm.job.model import job_model
@@ -15,6 +19,7 @@ from farm.socs import Soc
 from farm.store.layout import Store
 from farm.store.reading import DamagedRun, read_columns, read_results
 from farm.store.runs import Run, UnreadableRun
+from farm.store.schema import Record
 
 Row = tuple[str, Soc]
 """A row id and its target."""
@@ -26,7 +31,9 @@ class Done:
 
     results: dict[Row, Status] = field(default_factory=dict)
     attempts: dict[Row, int] = field(default_factory=dict)
-    """The number of the last attempt of each row that has no result yet."""
+    """The number of the last attempt of each row."""
+    timed_once: dict[Row, Record] = field(default_factory=dict)
+    """The results that have a latency which no second measurement has checked."""
     follow_ups: list[tuple[Case, Soc]] = field(default_factory=list)
 
     @classmethod
@@ -39,13 +46,19 @@ class Done:
             *table.to_pydict().values(), strict=True
         ):
             row = (row_id, Soc(target))
+            done.attempts[row] = max(attempt, done.attempts.get(row, 0))
             if not final:
-                done.attempts[row] = max(attempt, done.attempts.get(row, 0))
                 continue
             done.results[row] = Status(status)
             for stored in json.loads(follow_ups or "[]"):
                 case = restore_case(lambda digest: files.get(digest, store.blob(digest)), stored)
                 done.follow_ups.append((case, row[1]))
+        timings = read_results(store, run, ["row_id", "purpose", *TIMING_COLUMNS])
+        timed_once = pc.field("latency_us").is_valid() & (
+            pc.field("purpose") != Purpose.CONFIRM.value
+        )
+        for record in timings.filter(timed_once).to_pylist():
+            done.timed_once[record["row_id"], Soc(record["target_soc"])] = record
         return done
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from farm.analysis.expectations import Expectations
-from farm.analysis.regressions import changes_on
+from farm.analysis.regressions import read_changes
 from farm.store.layout import Store
 from farm.store.runs import Run
 from tests.support.stores import add_run, add_series, day_of, remeasured, result
@@ -70,6 +70,6 @@ def test_a_doubling_alerts_from_its_first_night_until_it_is_mended(store, good_n
         attempts = remeasured("Add", first, second, device=device)
         again = expectations(store).looks_slower(attempts[0])
         add_run(store, attempts if again else attempts[:1])
-        still_open = [change for change in changes_on(store, "default") if change.is_open]
+        still_open = read_changes(store, store.runs()).open
         starts = [day_of(change.started_at) for change in still_open]
         assert starts == ([good_nights] if level == 200 else [])

@@ -85,14 +85,15 @@ def test_a_slowdown_measured_twice_alerts_tonight_but_one_slow_card_does_not(sto
     assert still_open(store) == []
 
 
-def on_a_host(store, paces, **columns):
-    """A run for each pace, measured twice where it is slow."""
+def on_a_host(store, paces, host=None, **columns):
+    """A run for each pace, measured twice where it is slow. `host` is each run's own pace."""
     rng = np.random.default_rng(len(paces))
-    for pace in paces:
+    for pace, host_pace in zip(paces, host or [1] * len(paces), strict=True):
         rows = []
         for case, factor in enumerate(np.broadcast_to(pace, 6)):
             first, second = 100 * (case + 1) * factor * rng.normal(1, 0.03, 2)
-            attempts = remeasured(f"Case{case}", first, second, **columns)
+            work = (300.0 + case) * host_pace
+            attempts = remeasured(f"Case{case}", first, second, fixed_work_us=work, **columns)
             rows += attempts if factor > 1.2 else attempts[:1]
         add_run(store, rows)
 
@@ -104,10 +105,21 @@ def test_a_cpu_timing_that_was_interrupted_throughout_confirms_nothing(store):
 
 
 def test_a_busy_host_is_no_regression_but_a_doubling_on_it_is(store):
-    on_a_host(store, [1, 1, 1.1, 1, 1, 1, 1.6, 1.65, 1.6, 1.65], **CPU)
+    paces = [1, 1, 1.1, 1, 1, 1, 1.6, 1.65, 1.6, 1.65]
+    on_a_host(store, paces, host=paces, **CPU)
     assert changes(store, "kind") == []
-    on_a_host(store, [[3, 1.5, 1.5, 1.5, 1.5, 1.5]], **CPU)
+    on_a_host(store, [[3, 1.5, 1.5, 1.5, 1.5, 1.5]], host=[1.5], **CPU)
     assert still_open(store) == [("latency", "Case0")]
+
+
+def test_cases_that_slow_together_on_a_steady_host_have_regressed(store):
+    on_a_host(store, [1] * 6 + [1.65] * 4, **CPU)
+    assert len(still_open(store)) == 6
+
+
+def test_a_kernel_that_does_not_feel_a_slow_host_neither_improves_nor_recovers(store):
+    on_a_host(store, [1] * 8 + [2] * 7, host=[1, 1, 1, 2, 2, 2] + [1] * 6 + [2] * 3, **CPU)
+    assert changes(store, "state") == [("open",)] * 6
 
 
 @pytest.mark.parametrize(("pace", "columns"), [(2, CPU), (1.3, {})])

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from farm.analysis.regressions import accept, changes_on
+from farm.analysis.regressions import accept, read_changes
 from farm.monitoring.gauges import GAUGES
 from farm.monitoring.metrics import OPERATOR_CAP
 from farm.store.devices import Withdrawal, release, withdraw
@@ -100,7 +100,7 @@ def test_a_precision_regression_opens_while_passing_and_closes_on_recovery(store
 def test_a_regressed_case_counts_once_until_it_is_accepted(store, gauge, columns):
     add_series(store, **columns)
     assert values(scrape(store), gauge) == [1]
-    accept(store, changes_on(store, "default"), "meant", "me")
+    accept(store, read_changes(store, store.runs("default")).changes, "meant", "me")
     assert values(scrape(store), gauge) == [0]
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from farm.analysis.regressions import accept, changes_on
+from farm.analysis.regressions import accept, read_changes
 from farm.monitoring import watch
 from farm.store.layout import Store
 from tests.support.command import FARM, invoke
@@ -78,7 +78,7 @@ def test_an_acceptance_shows_in_the_next_scrape_and_page(store):
     with serving(store) as url:
         assert values(get(f"{url}/metrics"), "farm_precision_regressions") == [1]
         assert "1 case got worse" in get(url)
-        accept(store, changes_on(store, "default"), "meant", "me")
+        accept(store, read_changes(store, store.runs("default")).changes, "meant", "me")
         assert values(get(f"{url}/metrics"), "farm_precision_regressions") == [0]
         assert "Nothing broke" in get(url)
 

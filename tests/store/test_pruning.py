@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from farm.store.folder import RunFolder
 from farm.store.layout import Store
+from tests.support.changes import around, changes, still_open
 from tests.support.command import invoke
 from tests.support.stores import add_run, add_series, live_run, records, result
 
@@ -39,6 +41,45 @@ def test_an_open_regression_outlives_pruning(store):
     before = records(store, "regressions", status=1)
     assert len(records(store, "prune", "--keep", "1", "--yes")) == 5
     assert records(store, "regressions", status=1) == before
+
+
+@pytest.mark.parametrize(("column", "level"), [("error_ratio", 0.1), ("latency_us", 100)])
+def test_pruning_every_night_hides_no_creep(store, column, level):
+    for night in range(15):
+        add_run(store, [result(**{column: level * 1.02**night})], day=night)
+        records(store, "prune", "--keep", "2", "--yes", status=0)
+    [creep] = records(store, "regressions", status=1)
+    assert creep["before"] < level * 1.1
+
+
+def test_a_case_whose_last_pass_was_pruned_still_regresses(store):
+    add_run(store, [result("Weekly"), result("Add")])
+    add_series(store, status=["passed"] * 2)
+    assert len(records(store, "prune", "--keep", "1", "--yes")) == 2
+    assert len(records(store, "trend")) == len(records(store, "sql", "FROM results")) == 1
+    add_run(store, [result("Weekly", status="unsupported")], day=9)
+    assert still_open(store) == [("status", "Weekly")]
+
+
+def test_pruning_reopens_nothing_and_forgets_the_levels_that_have_ended(store):
+    for night, latency in enumerate(around(100, 6) + around(130, 8)):
+        wrong = result("Wrong", status="failed" if night > 3 else "passed", error_ratio=0.1)
+        add_run(store, [result(latency_us=latency), wrong], day=night)
+        if night == 9:
+            records(store, "accept", "Add", "Wrong", "--note", "meant", status=0)
+        records(store, "prune", "--keep", "1", "--yes", status=0)
+    assert (len(store.runs()), changes(store, "case_name", "state")) == (1, [("Wrong", "accepted")])
+    for night in range(14, 17):
+        add_run(store, [result(latency_us=160.0)], day=night)
+    assert changes(store, "before", flags=()) == [(pytest.approx(130, rel=0.02),)]
+
+
+def test_each_record_is_read_once_however_many_tracks_there_are(store, monkeypatch):
+    runs = [run for track in "abcde" for run in add_series(store, track=track, cycles=[5, 5, 5])]
+    read, reads = RunFolder.read, []
+    monkeypatch.setattr(RunFolder, "read", lambda self: reads.append(self.path.name) or read(self))
+    assert len(records(store, "prune", "--keep", "1", "--yes", status=0)) == 10
+    assert sorted(reads) == sorted(run.run_id for run in runs)
 
 
 def test_dumps_can_go_while_their_results_stay(store):

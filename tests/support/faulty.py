@@ -77,7 +77,7 @@ def add(inputs, params):
             print(params.get("tag"), os.getpid(), seen, file=file)
     if command := params.get("daemon"):
         subprocess.Popen(command, start_new_session=True)
-    time.sleep(params.get("sleep", 0))
+    time.sleep(params.get("sleep", 0) * float(os.environ.get("FAULTY_SLOWDOWN", 1)))
     if turnstile := params.get("turnstile"):
         _wait_at(Path(turnstile))
     if fault in _STOPPERS:

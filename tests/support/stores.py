@@ -60,8 +60,8 @@ def live_run(store, rows, day=None, **fields):
     """A run that is still being written. By default it starts a day after the last."""
     day = len(list(store.root.glob("runs/*"))) if day is None else day
     started_at = FIRST_DAY + timedelta(days=day)
-    standing = [(line, row) for line, row in enumerate(rows) if row["stands"]]
-    planned = len({row.get("row_id", line) for line, row in standing})
+    counting = [(line, row) for line, row in enumerate(rows) if row["stands"]]
+    planned = len({row.get("row_id", line) for line, row in counting})
     fields = {"run_id": new_run_id(started_at), "planned": planned} | fields
     run = Run(started_at=started_at, **fields)
     writer = RunWriter(store, run)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from farm.cluster.tasks import Attempt, Task
 from farm.outcome import Accuracy, Outcome, Place, Status
 from farm.socs import DEFAULT_SOC
-from farm.sweep.order_check import ALWAYS_RECHECKED, RECHECK_SHARE, OrderCheck, Standing
+from farm.sweep.order_check import ALWAYS_RECHECKED, RECHECK_SHARE, OrderCheck, RecheckResult
 from tests.support.rows import add_row, to_case
 
 CASE = to_case(add_row())
@@ -22,7 +22,7 @@ class Sweep:
 
     def __init__(self, rows, is_wrong, seconds=0.001, retries=False, known=()):
         self.is_wrong, self.seconds, self.names = is_wrong, seconds, count()
-        self.standings, self.stored, self.extra_runs = {}, [], []
+        self.rechecks, self.stored, self.extra_runs = {}, [], []
         tasks = [Task(replace(CASE, line=n, name=f"row{n}"), DEFAULT_SOC, 1) for n in range(rows)]
         check, self.results = OrderCheck(), {}
         for attempt in self.execute(tasks):
@@ -53,10 +53,10 @@ class Sweep:
         self.extra_runs.append(len(tasks))
         return self.execute(tasks)
 
-    def store(self, attempt, standing):
-        if standing is not Standing.NOTED:
-            self.stored.append(standing)
-            self.standings[attempt.task.case.line] = standing
+    def store(self, attempt, recheck):
+        if recheck is not RecheckResult.NOTED:
+            self.stored.append(recheck)
+            self.rechecks[attempt.task.case.line] = recheck
             self.results[attempt.task.case.line] = attempt.outcome
         return attempt
 
@@ -75,7 +75,7 @@ def test_the_row_that_left_state_fails_and_its_victims_do_not(data, retries):
     assert sweep.failed == {culprit}
     assert f"row{min(victims)} " in sweep.results[culprit].reason
     assert all(f"row{culprit} " in sweep.results[victim].reason for victim in victims)
-    assert sweep.stored[0] is Standing.CULPRIT
+    assert sweep.stored[0] is RecheckResult.CULPRIT
 
 
 def test_thousands_of_true_failures_cost_one_executor():
@@ -104,7 +104,7 @@ def test_thousands_of_slow_victims_are_all_cleared():
 
 def test_a_culprit_is_found_among_true_failures_even_if_it_is_one():
     sweep = Sweep(1000, lambda n, before: n % 2 or (n == 900 and 301 in before))
-    assert sweep.standings == {301: Standing.CULPRIT, 900: Standing.VICTIM}
+    assert sweep.rechecks == {301: RecheckResult.CULPRIT, 900: RecheckResult.VICTIM}
     assert sweep.results[301].reason.startswith("wrong; it left state")
     assert len(sweep.extra_runs) <= 15
 
@@ -129,7 +129,7 @@ def test_other_kinds_of_state(is_wrong, failed):
 
 def test_a_kernel_that_every_row_spoils_fails_at_bounded_cost():
     sweep = Sweep(500, lambda n, before: bool(before))
-    assert Standing.CULPRIT in sweep.stored
+    assert RecheckResult.CULPRIT in sweep.stored
     assert len(sweep.extra_runs) < 60
 
 
@@ -138,4 +138,4 @@ def test_a_wrong_answer_by_chance_blames_no_other_row_and_only_a_retry_excuses_i
     unlucky = {4, 7}
     sweep = Sweep(9, lambda n, _: n in unlucky and not unlucky.remove(n), retries=retries)
     assert sweep.failed == failed
-    assert sweep.standings == dict.fromkeys((4, 7), Standing.CHANCE)
+    assert sweep.rechecks == dict.fromkeys((4, 7), RecheckResult.CHANCE)

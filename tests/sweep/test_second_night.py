@@ -1,4 +1,7 @@
-"""A night on which the driver is killed as it starts, and every row passes with a larger error."""
+"""A night on which the driver is killed as it starts, and every row passes with a larger error.
+
+The edited kernel shares its file with the reference.
+"""
 
 import json
 from xml.etree import ElementTree
@@ -9,24 +12,28 @@ from tests.support.stores import records
 from tests.support.sweeps import start, wait_until
 
 PLUGIN = """
-import os
-
 import farm
+
+
+@farm.reference("ElewiseOperation")
+def expected(inputs, params):
+    return [inputs[0].float() + inputs[1].float()]
 
 
 @farm.implementation("ElewiseOperation", provider="drifting")
 def add(inputs, params):
-    return [(inputs[0] + inputs[1]) * float(os.environ["GAIN"] if "drifts" in params else 1)]
+    return [(inputs[0] + inputs[1]) * (GAIN if "drifts" in params else 1)]
 """
 
 
 def test_the_night_before_never_stands_in_and_a_regression_fails_every_output(store, tmp_path):
-    (tmp_path / "kernel.py").write_text(PLUGIN)
+    (tmp_path / "kernel.py").write_text(PLUGIN.replace("GAIN", "1"))
     rows = [add_row("steady", "16,64"), add_row("drifts", "16,64", {"drifts": True})]
     job = [write_rows(tmp_path / "rows.csv", rows), "--plugin", tmp_path / "kernel.py"]
     where = ["--provider", "drifting", "--workers", 1, "--results", store.root]
-    assert spawn("run", *job, *where, env={"GAIN": "1"}).returncode == 0
+    assert spawn("run", *job, *where).returncode == 0
 
+    (tmp_path / "kernel.py").write_text(PLUGIN.replace("GAIN", "1.0005"))
     driver = start("run", *job, *where)
     wait_until(lambda: len(store.runs()) == 2)
     driver.kill()
@@ -34,7 +41,7 @@ def test_the_night_before_never_stands_in_and_a_regression_fails_every_output(st
     assert records(store, "report", status=3)["counts"]["passed"] == 0
 
     outputs = ["-o", tmp_path / "junit.xml", "-o", tmp_path / "summary.md"]
-    done = spawn("run", "--resume", "latest", *where, *outputs, env={"GAIN": "1.0005"})
+    done = spawn("run", "--resume", "latest", *where, *outputs)
     assert (done.returncode, done.stdout.split()[-1]) == (1, "FAILED"), done.stdout
     assert "2 passed" in done.stdout
     assert "The sweep opened 1 regression" in done.stdout

@@ -12,7 +12,7 @@ class ChangePoint:
     before: float
     after: float
     evidence: str
-    doubt: int = 0
+    margin: int = 0
     """The number of points by which `at` may be wrong."""
     recovered_at: int | None = None
     flaky: bool = False

@@ -28,7 +28,7 @@ class _Level(NamedTuple):
     start: int
     end: int
     value: float
-    doubt: int
+    margin: int
     confirmed: bool
 
 
@@ -131,13 +131,13 @@ def _levels(
     # Neighbouring changes share the level between them, so neither may take half of it.
     room = np.maximum((ends - begins - 2) // 2, 0)
     reach = begins[free] - room[free - 1], begins[free] + room[free]
-    doubts = np.zeros_like(begins)
+    margins = np.zeros_like(begins)
     was_confirmed = confirmed[begins]
-    begins[free], doubts[free] = steps.locate(
+    begins[free], margins[free] = steps.locate(
         values, begins[free], reach, (means[free - 1], means[free]), noise[lines[free]]
     )
     ends[later - 1] = begins[later]
-    fields = lines, begins - offsets[lines], ends - offsets[lines], means, doubts, was_confirmed
+    fields = lines, begins - offsets[lines], ends - offsets[lines], means, margins, was_confirmed
     return map(_Level, *(field.tolist() for field in fields))
 
 
@@ -176,7 +176,7 @@ def _judge(points: Floats, levels: Sequence[_Level], noise: float) -> list[Chang
                 )
                 changes.append(
                     ChangePoint(
-                        first.start, levels[origin].value, level.value, evidence, first.doubt
+                        first.start, levels[origin].value, level.value, evidence, first.margin
                     )
                 )
             best = worst = index

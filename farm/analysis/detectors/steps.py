@@ -134,5 +134,5 @@ def locate(
     odds = np.exp(cost.min(axis=1, keepdims=True) - cost)
     odds /= odds.sum(axis=1, keepdims=True)
     mean = (odds * places).sum(axis=1)
-    doubt = 2.5 * np.sqrt((odds * (places - mean[:, None]) ** 2).sum(axis=1))
-    return np.ceil(mean - 0.49).astype(np.int64), np.round(doubt).astype(np.int64)
+    margin = 2.5 * np.sqrt((odds * (places - mean[:, None]) ** 2).sum(axis=1))
+    return np.ceil(mean - 0.49).astype(np.int64), np.round(margin).astype(np.int64)

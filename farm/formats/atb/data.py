@@ -12,6 +12,7 @@ from farm.errors import FarmError, Unsupported
 from farm.execution import memory
 from farm.execution.context import Context
 from farm.execution.variation import OWN, Variation, Varied
+from farm.files import code_version
 from farm.formats.atb import checked, tensor_dump
 from farm.formats.atb.case import AtbCase
 from farm.operators import rules
@@ -167,7 +168,7 @@ class AtbData:
         if self.case.output_files:
             parts.append("recorded outputs")
         if function := plugins.REFERENCES.get(self.case.op):
-            parts.append(f"plugin {plugins.version(function)}")
+            parts.append(f"plugin {code_version.version(function)}")
         return ", ".join(parts)
 
     @property

@@ -16,6 +16,7 @@ from farm.execution.context import Context
 from farm.execution.user_code import needing_packages
 from farm.execution.variation import OWN, Variation, Varied
 from farm.execution.workload import Goldens
+from farm.files import code_version
 from farm.formats.ttk import inputs, specs
 from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.binding import Binding, Tensors, bind
@@ -118,7 +119,9 @@ class TtkData:
         elif function := plugins.REFERENCES.get(self.case.op):
             kernel = plugins.as_kernel(function, self.case.attributes)
             tensors = self._call(self.binding, promote).of_kernel(kernel)()
-            expected = TtkGoldens(tensors, _named(f"plugin {plugins.version(function)}", promote))
+            expected = TtkGoldens(
+                tensors, _named(f"plugin {code_version.version(function)}", promote)
+            )
         else:
             expected = self._of_same_api(promote)
         if not expected.tensors:
