@@ -10,7 +10,7 @@ from farm.authoring.calls import OperatorCall, RuleCheck
 from farm.authoring.limits import find_limits
 from farm.authoring.negatives import find_negatives
 from farm.authoring.positives import func_positives, perf_positives
-from farm.authoring.samples import checks_of
+from farm.authoring.samples import SMALL, checks_of
 from farm.cases.specs import TensorSpec
 from farm.errors import FarmError, Unsupported
 from farm.formats.atb.case import COLUMNS
@@ -32,6 +32,8 @@ class Generated:
 
 
 def generate(kind: type[Operator], socs: Sequence[Soc]) -> Generated:
+    if not any(kind.examples(*SMALL)):
+        raise FarmError(f"{kind.__name__} defines no `examples`, from which rows are derived")
     limits = find_limits(kind, socs)
     positives = func_positives(kind, limits, socs)
     if not positives:

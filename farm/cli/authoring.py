@@ -1,8 +1,10 @@
 """`farm lint`, `generate`, `split` and `operators`."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +18,7 @@ from farm.cli.selecting import comma_separated
 from farm.errors import FarmError
 from farm.files.atomic import replacing
 from farm.files.escaping import printable
+from farm.files.plugins import plugin_files
 from farm.reporting.terminal import print_records
 from farm.socs import Soc
 
@@ -38,12 +41,36 @@ _soc_option = click.option(
     metavar="SOC",
     help="Whose rules apply.  [default: Ascend910B,Ascend950]",
 )
+
+
+def _load_plugins(
+    context: click.Context, parameter: click.Parameter, paths: tuple[Path, ...]
+) -> None:
+    if paths:
+        from farm.execution.user_code import UserFile
+        from farm.formats.base import FORMATS
+
+        with redirect_stdout(sys.stderr):
+            for path in plugin_files(paths):
+                if not any(each.owns_plugin(path) for each in FORMATS.values()):
+                    UserFile(path).load()
+
+
+_plugin_option = click.option(
+    "--plugin",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    callback=_load_plugins,
+    expose_value=False,
+    help="A Python file or folder that registers operators.",
+)
 _force_option = click.option("--force", is_flag=True, help="Overwrite files that exist.")
 
 
 @main.command()
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @_soc_option
+@_plugin_option
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @format_option
 def lint(paths: tuple[Path, ...], socs: list[Soc], strict: bool, output_format: str) -> None:
@@ -102,6 +129,7 @@ def _print_findings(issues: Sequence[LintIssue]) -> None:
 @click.option("-o", "--output", "folder", type=_FOLDER, default=".", help="The folder to write to.")
 @click.option("--test", "combined", is_flag=True, help="Also write <op>_test.csv, with all rows.")
 @_soc_option
+@_plugin_option
 @_force_option
 def generate(op: str, folder: Path, combined: bool, socs: list[Soc], force: bool) -> None:
     """Write <op>_func.csv and <op>_perf.csv: legal rows, and a negative row for each check.
@@ -167,6 +195,7 @@ def _write(texts: Mapping[Path, str], force: bool) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Put RUN's table into this page, between <!-- table --> and <!-- /table -->.",
 )
+@_plugin_option
 @store_option
 @track_option
 @format_option

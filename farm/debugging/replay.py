@@ -58,7 +58,7 @@ class Replay:
             value = getattr(self.settings, name, default)
             if effect.replay_flag and value != default:
                 pairs += [(effect.replay_flag, each) for each in _flag_values(value)]
-        words = ([flag] if value is True else [flag, str(value)] for flag, value in pairs)
+        words = ([flag] if isinstance(value, bool) else [flag, str(value)] for flag, value in pairs)
         return [word for each in words for word in each]
 
 

@@ -163,7 +163,7 @@ class Operator(Params):
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         """Each mode, the most used first, as near to `rows` by `width` as the rules allow."""
-        raise NotImplementedError
+        return iter(())
 
     @classmethod
     def counterexamples(cls) -> Iterator[Example]:
@@ -186,8 +186,14 @@ OperatorType = TypeVar("OperatorType", bound=type[Operator])
 
 def operator(cls: OperatorType) -> OperatorType:
     """Registers the class `Linear` as `LinearOperation`."""
+    if not is_built_in(cls):
+        OPERATORS.names()  # The built-in ones load first, so that a plugin's class replaces one.
     OPERATORS.add(f"{cls.__name__}Operation", cls)
     return cls
+
+
+def is_built_in(kind: type[Operator]) -> bool:
+    return kind.__module__.startswith("farm.operators.")
 
 
 def is_customized(tensor: Input) -> bool:

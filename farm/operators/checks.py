@@ -19,6 +19,7 @@ FORMAT = Code.INVALID_TENSOR_FORMAT
 INI_MATCH = Code.INVALID_TENSOR_INI_MATCH
 
 _RECORD: ContextVar[dict[str, Code] | None] = ContextVar("record", default=None)
+_WAIVED = ContextVar("waived", default=False)
 
 
 class Refusal(Exception):
@@ -33,7 +34,7 @@ class Refusal(Exception):
 def require(holds: object, code: Code, rule: str) -> None:
     """One check. `rule` says what must hold; it names the check, so it is a fixed text."""
     note_applied(code, rule)
-    if not holds:
+    if not (holds or _WAIVED.get()):
         raise Refusal(code, rule)
 
 
@@ -51,6 +52,16 @@ def recording() -> Iterator[dict[str, Code]]:
         yield record
     finally:
         _RECORD.reset(token)
+
+
+@contextmanager
+def waiving() -> Iterator[None]:
+    """No check refuses a call in the block. The code after a check may then fail in any way."""
+    token = _WAIVED.set(True)
+    try:
+        yield
+    finally:
+        _WAIVED.reset(token)
 
 
 def require_910b(soc: Soc) -> None:

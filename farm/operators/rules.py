@@ -70,9 +70,25 @@ def infer(op: Operator, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
     fitting = _fitting(counted, inputs)
     require(fitting, INI_MATCH, "the inputs' dtypes and formats are a listed combination")
     _check_bfloat16(op.soc, inputs)
+    outputs = fitting[0].outputs if fitting else _nearest_outputs(counted, inputs)
     return [
         TensorSpec(slot.dtype, tuple(shape), slot.format)
-        for slot, shape in zip(fitting[0].outputs, op.infer(*inputs), strict=True)
+        for slot, shape in zip(outputs, op.infer(*inputs), strict=True)
+    ]
+
+
+def _nearest_outputs(
+    signatures: Sequence[Signature], inputs: Sequence[TensorSpec]
+) -> list[SignatureSlot]:
+    """With the rules waived, an output follows the input whose dtype it shares in a signature."""
+    nearest = max(
+        signatures,
+        key=lambda each: sum(a.dtype is b.dtype for a, b in zip(each.inputs, inputs, strict=True)),
+    )
+    pairs = reversed(list(zip(nearest.inputs, inputs, strict=True)))
+    given = {slot.dtype: spec.dtype for slot, spec in pairs}
+    return [
+        SignatureSlot(given.get(slot.dtype, slot.dtype), slot.format) for slot in nearest.outputs
     ]
 
 

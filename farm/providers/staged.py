@@ -21,6 +21,8 @@ class Request(NamedTuple):
     params_json: str
     """The row's whole OpParam. In a multi-card row, `rank` is this process's."""
     soc: Soc
+    waived: bool = False
+    """The farm's rules only infer the outputs, and refuse nothing."""
 
     @property
     def params(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from farm.cases.model import Case, CaseFile
 from farm.devices.base import DEVICES
 from farm.errors import FarmError, Incomplete
 from farm.execution.building.source import BuildFailed
+from farm.files.plugins import plugin_files
 from farm.files.text import read_bytes
 from farm.formats.base import FORMATS, Review
 from farm.job.gathering import gather
@@ -96,7 +97,7 @@ def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Pr
     if job.device:
         DEVICES[job.device]
     check_writable(store)
-    plugins = [_checked_plugin(path) for path in _plugin_files(job.plugins)]
+    plugins = [_checked_plugin(path) for path in plugin_files(job.plugins)]
     if not plugins:  # One may add a method, and only executors import them.
         methods.check(job.compare, job.tolerance, job.third_party is not None)
     corpus = gather(job)
@@ -131,14 +132,6 @@ def _new_run(job: Job) -> Run:
 
 def _as_json(job: Job) -> dict[str, Any]:
     return job.model_dump(mode="json", by_alias=True)
-
-
-def _plugin_files(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in dict.fromkeys(paths):
-        files = sorted(path.rglob("[!._]*.py")) if path.is_dir() else [path]
-        if not files:
-            raise FarmError(f"{path}: holds no Python file to use as a plugin")
-        yield from files
 
 
 def _checked_plugin(path: Path) -> CaseFile:

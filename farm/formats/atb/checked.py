@@ -1,12 +1,14 @@
 """The staged call of a provider without status codes. The farm's rules check the row for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from torch import Tensor
 
 from farm.operators import rules
 from farm.operators.base import OPERATORS, Operator
+from farm.operators.checks import waiving
 from farm.providers.base import Kernel, KernelRequest, Provider, Specs
 from farm.providers.buffers import Buffers, layout_of
 from farm.providers.staged import InputSource, Request, StagedCall
@@ -19,20 +21,34 @@ from farm.tensors.dtypes import cast, torch_dtype
 def created(request: Request) -> Operator | None:
     """Stage C by our rules; None for an operator that has none."""
     kind = OPERATORS.find(request.op)
-    return rules.create(kind, request.params, request.soc) if kind else None
+    with _unless_waived(request):
+        return rules.create(kind, request.params, request.soc) if kind else None
+    return None
 
 
 @lru_cache(maxsize=1024)
 def inferred(request: Request, inputs: Specs) -> Specs | None:
     """Stage I."""
     op = created(request)
-    return tuple(rules.infer(op, inputs)) if op else None
+    with _unless_waived(request):
+        return tuple(rules.infer(op, inputs)) if op else None
+    return None
 
 
 @lru_cache(maxsize=1024)
 def _set_up(request: Request, inputs: Specs, outputs: Specs) -> None:
-    if op := created(request):
+    if not request.waived and (op := created(request)):
         rules.setup(op, inputs, outputs)
+
+
+@contextmanager
+def _unless_waived(request: Request) -> Iterator[None]:
+    """With the rules waived, a call that the operator's class cannot follow is left to plugins."""
+    if not request.waived:
+        yield
+        return
+    with suppress(Exception), waiving():
+        yield
 
 
 class CheckedCall(StagedCall):
@@ -44,7 +60,9 @@ class CheckedCall(StagedCall):
 
     def infer(self, source: InputSource) -> Specs | None:
         self._source = source
-        return inferred(self._request, source.specs)
+        outputs = inferred(self._request, source.specs)
+        self._operator = None if outputs is None else self._operator
+        return outputs
 
     def setup(self, outputs: Specs | None) -> None:
         self._outputs = outputs

@@ -49,7 +49,9 @@ class AtbData:
             if operator := checked.created(request):
                 self._declared = rules.customized(operator, case.inputs)
                 self._inferred = checked.inferred(request, self._declared_specs)
-                self.operator = operator
+                self.operator = None if self._inferred is None else operator
+            if request.waived:
+                self._why_no_reference = "no reference: the farm's maths does not cover this call"
         except (Refusal, Unsupported) as error:
             self._why_no_reference = f"no reference for a call outside the farm's rules: {error}"
 

@@ -17,7 +17,8 @@ from farm.formats.atb.call import AtbCall
 from farm.formats.atb.case import AtbCase
 from farm.formats.atb.checkout_data import CheckoutData
 from farm.formats.atb.data import AtbData
-from farm.operators.base import is_customized
+from farm.formats.atb.options import AtbOptions
+from farm.operators.base import OPERATORS, is_built_in, is_customized
 from farm.operators.checks import Refusal
 from farm.operators.status import Code, Ending, Stage
 from farm.outcome import Outcome, Status
@@ -38,6 +39,8 @@ def run_row(case: AtbCase, context: Context) -> Outcome:
     call = AtbCall(context.settings.provider, data)
     if not data.has_rules:
         _check_can_run(data, native=call.native)
+    if not call.native and data.request.waived and case.expected.stage:
+        raise Unsupported("the row tests ATB's rules, which this job turns off (rules: false)")
     provider = context.settings.provider
     if not context.provider(provider).implements(case.op):
         raise Unsupported(f"provider {provider} has no {case.op}")
@@ -156,7 +159,9 @@ class AtbWorkload(Workload):
 
 
 def _data(case: AtbCase, context: Context) -> AtbData:
-    request = Request(case.op, _params_of_rank(case, context.rank), context.soc)
+    kind = OPERATORS.find(case.op)
+    waived = bool(kind and is_built_in(kind) and not AtbOptions.of(context.settings).rules)
+    request = Request(case.op, _params_of_rank(case, context.rank), context.soc, waived)
     source = checkout.of(context)
     if source and hasattr(source.module, case.op):
         # Our rules need no tensors, so a row that they stop is spared the checkout's generators.
