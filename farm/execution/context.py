@@ -41,3 +41,8 @@ class Context:
         if name not in self._providers:
             self._providers[name] = PROVIDERS[name](self.device)
         return self._providers[name]
+
+    def origin(self, op: str) -> dict[str, str]:
+        """Says where the kernel under test came from, if its provider has been used."""
+        provider = self._providers.get(self.settings.provider)
+        return provider.origin(op) if provider else {}

@@ -60,6 +60,8 @@ def run_case(case: Case, context: Context) -> Outcome:
             outcome = FORMATS[case.format].run(case, context)
     except (Exception, SystemExit) as error:
         outcome = outcome_of_exception(error, case, context.device)
+    if origin := context.origin(case.op):
+        outcome = replace(outcome, details=outcome.details | origin)
     poisoned = outcome.poisoned or context.device.spent
     seconds = time.perf_counter() - start
     libraries = context.libraries.hashes() if context.libraries else {}

@@ -10,6 +10,7 @@ from farm.devices.base import Device
 from farm.errors import Unsupported
 from farm.operators.base import Operator
 from farm.providers.buffers import Buffers
+from farm.providers.described import DescribedCall
 from farm.registry import Registry
 
 Specs = tuple[TensorSpec, ...]
@@ -30,6 +31,8 @@ class KernelRequest(NamedTuple):
     """These two are given along with `operator`."""
     buffers: Buffers | None = None
     """A kernel that fills the farm's guarded outputs takes them from here."""
+    described: DescribedCall | None = None
+    """Every argument in order, from the formats whose cases name an aclnn API."""
 
 
 class Provider:
@@ -49,6 +52,10 @@ class Provider:
     def kernel(self, request: KernelRequest) -> Kernel:
         """Raises Unsupported for an operator or a mode that this provider lacks."""
         raise Unsupported(f"the provider has no {request.op}")
+
+    def origin(self, op: str) -> dict[str, str]:
+        """Says where its kernel for the operator came from. This is stored with each result."""
+        return {}
 
     def versions(self) -> dict[str, str]:
         """Returns the versions of the build under test, such as its library's hash."""

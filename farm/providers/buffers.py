@@ -204,8 +204,11 @@ class _CardBlock(_Block):
 
     def _allocate(self, like: Tensor) -> Tensor:
         count = (self._owned + _GUARD) // like.itemsize
-        self._whole = torch.empty(count, dtype=like.dtype, device=self._device.name)
-        return self._whole[: like.numel()].view(like.shape)
+        # A copy of bools may turn every guard byte into 1.
+        carrier = torch.uint8 if like.dtype == torch.bool else like.dtype
+        self._whole = torch.empty(count, dtype=carrier, device=self._device.name)
+        used = self._whole[: like.numel()]
+        return (used if carrier == like.dtype else used.view(like.dtype)).view(like.shape)
 
     def write(self, data: np.ndarray) -> None:
         padded = np.empty(self._owned + _GUARD, np.uint8)

@@ -11,7 +11,7 @@ from farm.errors import Unsupported
 from farm.files.table import Table
 from farm.formats.base import FORMATS, Corpus, TableFormat
 from farm.formats.ttk import plugin_files, reader
-from farm.formats.ttk.case import TtkCase, as_perf
+from farm.formats.ttk.case import ACLNN_PROVIDER, TtkCase, as_perf, without_ttk
 from farm.formats.ttk.options import TtkOptions
 from farm.formats.ttk.row import parse_row
 from farm.formats.ttk.variants import TtkVariants
@@ -38,12 +38,15 @@ class TtkFormat(TableFormat[TtkCase]):
 
     def read_table(self, table: Table, source: Source, settings: Settings) -> Corpus:
         cases = reader.read_cases(table, source, not settings.ignore_tensor_files)
+        if ACLNN_PROVIDER in settings.providers:
+            cases = map(without_ttk, cases)
         return Corpus(list(map(as_perf, cases) if settings.perf else cases))
 
     def restore(
         self, definition: Mapping[str, Any], source: Source, line: int, locate: Locate
     ) -> Case:
-        case = parse_row(definition, source, line, locate)
+        case: Case = parse_row(definition, source, line, locate)
+        case = without_ttk(case) if definition.get("runner") else case
         return as_perf(case) if definition.get("kind") == Kind.PERF else case
 
     def variants(self, case: TtkCase, soc: Soc) -> TtkVariants:

@@ -12,6 +12,7 @@ from farm.execution.apis.names import Api
 from farm.execution.apis.signatures import REQUIRED, Overload, Parameter
 from farm.formats.ttk.case import TtkCase
 from farm.formats.ttk.values import coerced, fits
+from farm.providers.described import DescribedCall
 from farm.spelling import is_near_miss
 
 Tensors = Sequence[Sequence[Tensor | None]]
@@ -44,6 +45,8 @@ class Binding:
     """The slots that hold the result afterwards. Without any, it is returned."""
     withheld: tuple[str, ...]
     """Attributes that name no parameter."""
+    described: DescribedCall | None = None
+    """Only an aclnn row has this."""
 
     @property
     def written(self) -> list[int]:

@@ -10,13 +10,14 @@ from farm.cases.specs import MemoryFormat
 from farm.errors import Unsupported, describe
 from farm.execution import guards, process_state
 from farm.execution.workload import Call
-from farm.formats.ttk.arguments import Arguments, flattened
+from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.case import Operand
 from farm.formats.ttk.data import TtkData
 from farm.formats.ttk.inputs import viewed
 from farm.providers.base import Kernel, KernelRequest
 from farm.providers.buffers import Buffers
 from farm.tensors.dtypes import raw_bytes, same_bits
+from farm.tensors.results import flattened
 
 
 class TtkCall(Call):
@@ -29,8 +30,13 @@ class TtkCall(Call):
         self._template = _Template(self._function)
         self.buffers: Buffers = Buffers(self._device)
         self._torch_kernel: Kernel = self._template.call
+        described = data.binding.described
         request = KernelRequest(
-            data.case.op, data.case.attributes, self._torch_kernel, buffers=self.buffers
+            data.case.op,
+            data.case.attributes,
+            None if described else self._torch_kernel,
+            buffers=self.buffers,
+            described=described,
         )
         self._provider = provider
         self._kernel = data.context.provider(provider).kernel(request)
@@ -92,7 +98,7 @@ class TtkCall(Call):
     def _place(self, slot: int, name: str, buffer: Tensor, operand: Operand) -> Tensor:
         memory_format = MemoryFormat.__members__.get(operand.format)
         # An API call keeps the tag that torch_npu gives a plain tensor, as a user's call does.
-        plain = memory_format in (MemoryFormat.ND, MemoryFormat.NCHW)
+        plain = memory_format in (MemoryFormat.ND, MemoryFormat.NCHW) or self._data.case.calls_aclnn
         # A tensor between guards cannot grow, and torch's CPU kernels may grow `out` for a while.
         binding = self._data.binding
         is_torchs = self._kernel is self._torch_kernel and self._device.kind == "cpu"

@@ -15,6 +15,8 @@ from farm.formats.ttk.cells import DEFAULT_RANGE, Number
 from farm.formats.ttk.literals import plain
 from farm.socs import Soc
 
+ACLNN_PROVIDER = "aclnn"
+
 OTHER_FRAMEWORKS = ("tf", "onnx")
 """Their e2e rows are not torch's, so only TTK itself can run them."""
 
@@ -96,9 +98,12 @@ class TtkCase(Case):
     tolerances: tuple[Tolerance, ...] = ()
     """By output. A lone one serves them all."""
     multi_device: bool = False
+    calls_aclnn: bool = False
+    """An aclnn row that the farm's own provider runs, in place of TTK."""
 
     def definition(self) -> dict[str, str]:
-        return dict(self.cells) | ({"kind": self.kind.value} if self.kind is Kind.PERF else {})
+        kind = {"kind": self.kind.value} if self.kind is Kind.PERF else {}
+        return dict(self.cells) | kind | ({"runner": ACLNN_PROVIDER} if self.calls_aclnn else {})
 
     def applies_to(self, soc: Soc) -> bool:
         return soc in self.socs
@@ -128,12 +133,19 @@ class TtkCase(Case):
     @property
     def provider(self) -> str | None:
         ours = self.mode is TtkMode.E2E and self.op.partition(".")[0] not in OTHER_FRAMEWORKS
-        return None if ours else "ttk"
+        return None if ours or self.calls_aclnn else "ttk"
 
     @property
     def _described(self) -> list[Operand]:
         """The inputs; or, where every tensor is also an output, those."""
         return self.inputs or self.operands
+
+
+def without_ttk(case: Case) -> Case:
+    """Gives an aclnn row to the farm's own provider. Other cases stay as they are."""
+    if isinstance(case, TtkCase) and case.mode is TtkMode.ACLNN:
+        return replace(case, calls_aclnn=True)
+    return case
 
 
 def as_perf(case: Case) -> Case:

@@ -20,12 +20,13 @@ from farm.files import code_version
 from farm.formats.ttk import inputs, specs
 from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.binding import Binding, Tensors, bind
-from farm.formats.ttk.case import Operand, TtkCase
+from farm.formats.ttk.case import Operand, TtkCase, TtkMode
 from farm.formats.ttk.values import torch_dtype
 from farm.providers import plugins
 from farm.providers.buffers import shares_memory
 from farm.tensors import draws
 from farm.tensors.dtypes import same_bits
+from farm.tensors.promotion import promoted
 from farm.tensors.results import flattened
 
 
@@ -122,6 +123,8 @@ class TtkData:
             expected = TtkGoldens(
                 tensors, _named(f"plugin {code_version.version(function)}", promote)
             )
+        elif self.case.mode is TtkMode.ACLNN:
+            raise Unsupported(f"no reference: no plugin has a golden for {self.case.op}")
         else:
             expected = self._of_same_api(promote)
         if not expected.tensors:
@@ -145,6 +148,9 @@ class TtkData:
 
     def _with_effects_of_api(self, expected: TtkGoldens) -> TtkGoldens:
         """Another reference gives the values, but torch shows what a kernel may write or alias."""
+        if self.case.mode is TtkMode.ACLNN:
+            untouched = set(range(len(self.case.slots))).difference(self.binding.written)
+            return replace(expected, untouched=frozenset(untouched))
         if self.case.op.startswith("torch.") and self.settings.provider in plugins.IMPLEMENTATIONS:
             with suppress(BadCell, Unsupported, TooLarge):
                 own = self._evaluated(self.binding, promote=False)
@@ -248,25 +254,14 @@ class TtkData:
         dtypes = [each.dtype for slot in self.buffers for each in slot if each is not None]
 
         def place(buffer: Tensor, operand: Operand) -> Tensor:
-            return buffer.to(
-                _promoted(buffer.dtype, dtypes) if promote else buffer.dtype, copy=True
-            )
+            return buffer.to(promoted(buffer.dtype, dtypes) if promote else buffer.dtype, copy=True)
 
         self.seed()
         return Arguments(self.case, binding, self.buffers, place, self.gradient)
 
 
-def _promoted(dtype: torch.dtype, among: Sequence[torch.dtype]) -> torch.dtype:
-    """One step up from the row's widest float, since most APIs want their floats alike."""
-    double = any(
-        d in (torch.float32, torch.float64, torch.complex64, torch.complex128) for d in among
-    )
-    wide = torch.float64 if double else torch.float32
-    return wide.to_complex() if dtype.is_complex else wide if dtype.is_floating_point else dtype
-
-
-def _named(source: str, promoted: bool) -> str:
-    return f"{source}, promoted" if promoted else source
+def _named(source: str, is_promoted: bool) -> str:
+    return f"{source}, promoted" if is_promoted else source
 
 
 def _same(before: Tensor | None, after: Tensor | None) -> bool:

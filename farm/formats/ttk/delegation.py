@@ -50,6 +50,8 @@ def _check(case: TtkCase, context: Context) -> None:
         if name != "disable" and not {prefix, package} & set(settings.allow_packages):
             raise Unsupported(f"{name} needs the package {package}; --allow-package allows it")
     subject = f"{case.op if case.mode is TtkMode.E2E else f'a {case.mode} row'} runs through TTK"
+    if case.mode is TtkMode.ACLNN:
+        subject = "without --provider aclnn, an aclnn row runs through TTK"
     if checkout := TtkOptions.of(settings).ttk_checkout:
         if not (checkout / "ttk" / "__main__.py").is_file():
             raise Unsupported(f"{subject}, and {checkout} is no checkout of it on this node")

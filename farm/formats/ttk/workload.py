@@ -1,27 +1,30 @@
-"""One e2e row, as the trial takes it."""
+"""One e2e or aclnn row, as the trial takes it."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from farm.devices.npu import Npu
-from farm.errors import Unsupported
+from farm.errors import FarmError, Unsupported
 from farm.execution import memory
 from farm.execution.apis.names import resolve
 from farm.execution.context import Context
 from farm.execution.variation import Variation
 from farm.execution.workload import Call, Criteria, Goldens, Workload
-from farm.formats.ttk import npu_modes, tolerances
+from farm.formats.ttk import aclnn_rows, npu_modes, specs, tolerances
 from farm.formats.ttk.binding import bind
 from farm.formats.ttk.call import TtkCall
-from farm.formats.ttk.case import TtkCase
+from farm.formats.ttk.case import ACLNN_PROVIDER, TtkCase
 from farm.formats.ttk.data import TtkData, TtkGoldens
 from farm.formats.ttk.inputs import viewed
 from farm.formats.ttk.values import torch_dtype
 from farm.precision.rule import Rule
+from farm.providers.aclnn import Aclnn
 from farm.providers.buffers import OutputLayout
+from farm.tensors.draws import Draws
 
 _EAGER = ("torch", "torch-npu")
 
@@ -32,16 +35,23 @@ class TtkWorkload(Workload):
     def __init__(self, case: TtkCase, context: Context) -> None:
         super().__init__(case, context)
         settings, device = context.settings, context.device
-        binding = bind(resolve(case.op, device.kind, settings.allow_packages), case)
+        if case.calls_aclnn:
+            provider = context.provider(ACLNN_PROVIDER)
+            assert isinstance(provider, Aclnn)
+            stream = Draws(settings.seed, case.case_id)
+            binding = aclnn_rows.bind(provider.prototype(case.op), case, stream)
+        else:
+            specs.find(case, context.plugins)  # Its plugin may be what defines the API.
+            binding = bind(resolve(case.op, device.kind, settings.allow_packages), case)
         self._data = TtkData(case, binding, context)
         self.needs_other_inputs = binding.api.backward
         spec = self._data.spec
         if case.files:
-            raise Unsupported("an e2e row takes no manual binaries")
+            raise Unsupported("only TTK itself reads manual binaries")
         if hooks := spec.unused_hooks:
             raise Unsupported(f"the farm does not call a spec's {', '.join(hooks)}")
         self._check_fits()
-        if isinstance(device, Npu):
+        if isinstance(device, Npu) and not case.calls_aclnn:
             npu_modes.apply(case, device)
         if not spec.members:  # A spec's functions may take attributes of their own.
             binding.check_spelling()
@@ -69,7 +79,21 @@ class TtkWorkload(Workload):
         }
         implied = "cross_check" in methods or (bool(outputs) and "mixed" in methods)
         asked = self.context.settings.golden_mode == "Promote"
-        return self._data.expected(promote=asked or implied)
+        goldens = self._data.expected(promote=asked or implied)
+        return self._as_declared(goldens) if case.calls_aclnn else goldens
+
+    def _as_declared(self, goldens: TtkGoldens) -> TtkGoldens:
+        """An aclnn row declares its outputs' dtypes, and their shapes unless the data decides."""
+        slots = (self.case.slots[slot] for slot in self._data.binding.results)
+        outputs = [each for slot in slots for each in slot.operands if each]
+        if len(outputs) != len(goldens.tensors):
+            counts = f"{len(goldens.tensors)} tensors, and the row has {len(outputs)} outputs"
+            raise FarmError(f"the golden gives {counts}")
+        tensors = [
+            golden.reshape(each.shape) if golden.numel() == math.prod(each.shape) else golden
+            for golden, each in zip(goldens.tensors, outputs, strict=True)
+        ]
+        return replace(goldens, tensors=tensors, dtypes=[torch_dtype(o.dtype) for o in outputs])
 
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
         assert isinstance(goldens, TtkGoldens)

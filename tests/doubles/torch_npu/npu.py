@@ -1,6 +1,9 @@
 """`torch.npu`. It has only the calls that torch_npu documents, with their signatures."""
 
+import ctypes
+import os
 import time
+from functools import cache
 from types import SimpleNamespace
 
 from torch_npu.state import Process, setting
@@ -77,6 +80,21 @@ def max_memory_allocated(device=None):
 
 def reset_peak_memory_stats(device=None):
     Process.peak = Process.allocated
+
+
+class Stream:
+    @property
+    def npu_stream(self):
+        """ACL's handle. Reading it empties torch_npu's own queue (Stream.cpp)."""
+        Process.acl = _loaded(f"{os.environ['ASCEND_HOME_PATH']}/lib64/libascendcl.so")
+        return Process.acl.double_stream()
+
+
+_loaded = cache(ctypes.CDLL)
+
+
+def current_stream(device=None):
+    return Stream()
 
 
 class Event:

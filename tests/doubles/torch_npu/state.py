@@ -29,6 +29,8 @@ class Process:
     internal_formats = False
     allocated = 0
     peak = 0
+    acl = None
+    """The double of ACL's C library, once its stream has been asked for."""
 
     @classmethod
     def is_sick(cls, how):
@@ -41,6 +43,8 @@ class Process:
     def check(cls):
         """A fault surfaces at the next wait for the device, and at every one after it."""
         assert cls.index is not None, "the device is used before set_device"
+        if cls.acl:
+            cls.acl.double_wait()
         if cls.fault:
             raise RuntimeError(f"NPU function error: {cls.fault}")
 

@@ -47,6 +47,10 @@ class NpuTensor(torch.Tensor):
     def __repr__(self):
         return f"npu({self.host})"
 
+    def untyped_storage(self):
+        """The host tensor's memory stands for the device's."""
+        return self.host.untyped_storage()
+
     def tolist(self):
         return self.cpu().tolist()
 

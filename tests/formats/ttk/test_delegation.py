@@ -1,11 +1,12 @@
 import ast
 import re
-from types import ModuleType
+from pathlib import Path
 
 import psutil
 import pytest
 
 from farm.devices.cpu import Cpu
+from farm.execution.user_code import UserFile
 from farm.formats.ttk.case import as_perf
 from tests.support.ascend import DOUBLES
 from tests.support.ttk import e2e, kernel, run_case, run_row, to_case
@@ -35,8 +36,7 @@ def given(outcome):
 
 def test_a_kernel_row_runs_on_the_executors_card_with_the_jobs_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "3,5")
-    plugin = ModuleType("spec")
-    plugin.__file__ = __file__
+    plugin = UserFile(Path(__file__))
     data = tmp_path / "x.bin"
     data.write_bytes(b"1234")
     row = kernel(manual_input_binaries=f"({str(data)!r},None)", priority="x", dump_file_prefix="..")
