@@ -35,7 +35,7 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--workers", type=int, metavar="N", help="CPU slots, or the most cards of a node.")
 @click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster.")
 @click.option("--commit", metavar="REV", help="Of the job's source.  [default: the working tree]")
-@click.option("--provider", help="torch, torch-compile, torch-npu, atb, or a plugin's.")
+@click.option("--provider", help="torch, torch-compile, torch-npu, atb, aclnn, or a plugin's.")
 @click.option("--baseline", metavar="PROVIDER", help="Time this too, and give the speedup.")
 @click.option("--plugin", "plugins", type=_PATH, multiple=True, help="A Python file or folder.")
 @click.option("--seed", type=int, help="Of the inputs.  [default: 0]")
@@ -70,9 +70,11 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--dump-on-fail", is_flag=True, help="Keep every tensor of a failure.")
 @click.option("--single-log", is_flag=True, help="Keep a log file for every case.")
 @click.option("--atb-checkout", type=_PATH, help="Use the data_generation.py of this ATB tree.")
+@click.option("--no-rules", is_flag=True, help="Do not hold the provider to ATB's argument rules.")
+@click.option("--atk-executors", is_flag=True, help="Run the Python files beside ATK's cases.")
 @click.option("--ttk-checkout", type=_PATH, help="The TTK that runs kernel and aclnn rows.")
 @click.option(
-    "--allow-package", "allow_packages", multiple=True, metavar="NAME", help="Let TTK rows call it."
+    "--allow-package", "allow_packages", multiple=True, metavar="NAME", help="Let cases call it."
 )
 @click.option("--baseline-limit", type=float, help="Against *_BaseLine.csv.  [default: 1.05]")
 @click.option("--track", help="The line of history, such as nightly.  [default: default]")
@@ -155,6 +157,8 @@ def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | Non
 
 def _flags(options: dict[str, Any]) -> dict[str, Any]:
     fields = job_fields(options)
+    if fields.pop("no_rules", False):
+        fields["rules"] = False
     dump = {
         name: fields.pop(f"dump_{name}")
         for name in ("format", "on_fail")

@@ -71,7 +71,7 @@ _OPTIONS = [
     click.option(
         "--ignore-tensor-files", is_flag=True, help="Generate inputs even where rows name files."
     ),
-    click.option("--perf", is_flag=True, help="Treat TTK's rows as perf cases."),
+    click.option("--perf", is_flag=True, help="Treat TTK's and ATK's cases as perf cases."),
 ]
 
 
