@@ -11,7 +11,7 @@ from farm.errors import FarmError, Unsupported
 from farm.versions import __version__
 
 if TYPE_CHECKING:
-    from farm.api import query, run
+    from farm.api import query, regressions, run
     from farm.precision.plugins import comparison
     from farm.providers.plugins import implementation, reference
 
@@ -23,6 +23,7 @@ __all__ = [
     "implementation",
     "query",
     "reference",
+    "regressions",
     "run",
 ]
 
@@ -32,6 +33,7 @@ os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 _HOMES = {
     "run": "farm.api",
     "query": "farm.api",
+    "regressions": "farm.api",
     "comparison": "farm.precision.plugins",
     "implementation": "farm.providers.plugins",
     "reference": "farm.providers.plugins",

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from farm.analysis import queries
+from farm.analysis.regressions import read_changes
 from farm.errors import FarmError, Incomplete
 from farm.store import views
 from farm.store.layout import Store
-from farm.store.reading import read_results
+from farm.store.reading import DamagedRun, read_results, runs_of
 
 PathLike = str | os.PathLike[str]
 
@@ -34,12 +36,42 @@ def run(*paths: PathLike, results: PathLike | None = None, **options: object) ->
     swept = json.loads(done.stdout)
     if swept["stopped_by"]:
         raise Incomplete(f"run {swept['run_id']} is incomplete, as {swept['stopped_by']}")
-    return read_results(store, store.find(swept["run_id"])).drop_columns(["stands", "final"])
+    stored = store.find(swept["run_id"])
+    return views.with_commit(read_results(store, stored).drop_columns(["stands", "final"]), stored)
 
 
-def query(sql: str, *, results: PathLike | None = None) -> pa.Table:
-    """Answers a read-only query over the views `results`, `attempts` and `runs`."""
-    return views.query_table(_store(results), sql)
+def query(
+    sql: str, parameters: views.Parameters | None = None, *, results: PathLike | None = None
+) -> pa.Table:
+    """Answers a read-only query over the views `results`, `attempts`, `runs` and `regressions`.
+
+    `parameters` is a list for the query's `?`, or a mapping for its `$name`.
+    """
+    return queries.query(_store(results), sql, parameters)
+
+
+def regressions(
+    *,
+    track: str | None = None,
+    all: bool = False,
+    kind: str | None = None,
+    op: str | None = None,
+    soc: str | None = None,
+    results: PathLike | None = None,
+) -> pa.Table:
+    """Returns what `farm regressions` lists, as rows of the view `regressions`.
+
+    It raises FarmError if none is open and a damaged run may hide one.
+    """
+    store = _store(results)
+    track = track or store.usual_track()
+    found = read_changes(store, runs_of(store, track))
+    changes = found.chosen(store, kind, op, soc)
+    damaged = [*found.damaged, *store.unreadable(track)]
+    if damaged and not any(change.is_open for change in changes):
+        names = " ".join(each.run_id for each in damaged)
+        raise DamagedRun(f"damaged runs may hide a regression: {names}")
+    return queries.changes_table(change for change in changes if all or change.is_open)
 
 
 def _store(results: PathLike | None) -> Store:

@@ -18,12 +18,15 @@ from farm.analysis.closing import SUBJECT, Closing, accepted, subject
 from farm.analysis.detecting import Detection, detections
 from farm.analysis.gaps import Gaps, find_gaps
 from farm.analysis.history import STATUSES, History, Series
+from farm.analysis.naming import is_op, is_soc
 from farm.analysis.restarts import Restart, Restarts
 from farm.analysis.suspects import Suspects, groups
 from farm.measures import ERROR, Measure
+from farm.registry import unknown
 from farm.store import acceptances, baselines
 from farm.store.acceptances import Acceptance
 from farm.store.layout import Store
+from farm.store.reading import check_known
 from farm.store.runs import Run, State
 from farm.store.tracks import histories
 
@@ -42,6 +45,24 @@ class TrackChanges:
     @property
     def open(self) -> list[Change]:
         return [change for change in self.changes if change.is_open]
+
+    def chosen(
+        self, store: Store, kind: str | None = None, op: str | None = None, soc: str | None = None
+    ) -> list[Change]:
+        """Filters the changes by what a user typed. A name that no result has is refused."""
+        if kind not in (None, *ChangeKind):
+            raise unknown("kind", str(kind), list(ChangeKind))
+        if op is not None:
+            check_known(store, self.searched, "op", op, is_op, "operator")
+        if soc is not None:
+            check_known(store, self.searched, "soc", soc, is_soc, "hardware")
+        return [
+            change
+            for change in self.changes
+            if kind in (None, change.kind)
+            and (op is None or is_op(change.op, op))
+            and (soc is None or is_soc(change.soc, soc))
+        ]
 
 
 def read_changes(store: Store, runs: Sequence[Run]) -> TrackChanges:

@@ -28,6 +28,16 @@ def records() -> list[dict[str, str]]:
     return [_record(name) for name in OPERATORS.names()]
 
 
+def legal_dtypes(soc: str) -> dict[str, set[str]]:
+    """Returns the dtypes that each operator's first input may have. An unknown SoC has no rules."""
+    socs = [each for each in Soc if each == soc]
+    legal = {}
+    for name in OPERATORS.names() if socs else ():
+        calls = (completed(call, socs) for call in samples(OPERATORS[name], *SMALL, socs))
+        legal[name] = {str(call.inputs[0].spec.dtype) for call in calls if call and call.inputs}
+    return legal
+
+
 def _record(name: str) -> dict[str, str]:
     calls = samples(OPERATORS[name], *SMALL, list(Soc))
     socs = [soc for soc in Soc if any(completed(call, [soc]) for call in calls)]

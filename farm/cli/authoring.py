@@ -196,25 +196,36 @@ def _write(texts: Mapping[Path, str], force: bool) -> None:
     help="Put RUN's table into this page, between <!-- table --> and <!-- /table -->.",
 )
 @_plugin_option
+@click.option("--by-dtype", is_flag=True, help="Count the rows of each operator, SoC and dtype.")
+@click.option("--gaps", is_flag=True, help="The same, but only where nothing is tested.")
 @store_option
 @track_option
 @format_option
 def operators(
-    run: str | None, page: Path | None, store: "Store", track: str, output_format: str
+    run: str | None,
+    page: Path | None,
+    by_dtype: bool,
+    gaps: bool,
+    store: "Store",
+    track: str,
+    output_format: str,
 ) -> None:
-    """List the covered operators or, given a RUN, how each one's rows fared.
+    """List the operators, with the dtypes that the latest results cover on each SoC, and the gaps.
+
+    Given a RUN, it shows how each operator's rows fared in that run.
 
     \b
     Examples:
       farm operators
+      farm operators --gaps --track nightly
       farm operators latest
       farm operators latest --markdown docs/operators.md
     """
     if run is None and page is None:
-        from farm.authoring import catalogue
-
-        print_records(catalogue.records(), output_format)
+        _print_coverage(store, track, output_format, by_dtype=by_dtype or gaps, only_gaps=gaps)
         return
+    if by_dtype or gaps:
+        raise click.UsageError("--by-dtype and --gaps are of the latest results, and take no RUN")
     from farm.authoring import support
     from farm.store.reading import read_results
 
@@ -223,3 +234,37 @@ def operators(
     if page:
         support.write_markdown(table, page)
     print_records([asdict(line) for line in table], output_format)
+
+
+def _print_coverage(
+    store: "Store", track: str, output_format: str, *, by_dtype: bool, only_gaps: bool
+) -> None:
+    from farm.analysis.latest import read_latest
+    from farm.authoring import catalogue, coverage
+    from farm.store.reading import runs_of
+
+    entries = []
+    if by_dtype or store.runs(track) or track != "default":
+        latest = read_latest(store, runs_of(store, track), coverage.COLUMNS)
+        entries = coverage.coverage(latest.results.to_pylist())
+    elif tracks := ", ".join(store.tracks()):
+        click.echo(f"To see what is covered, give --track one of: {printable(tracks)}", err=True)
+    if by_dtype:
+        print_records([e.record() for e in entries if e.gap or not only_gaps], output_format)
+        return
+    found = coverage.by_operator(entries)
+    if entries and output_format == "table":
+        rows = [
+            {"op": op, "soc": soc} | {name: " ".join(lists[name][soc]) for name in lists}
+            for op, lists in found.items()
+            for soc in lists["covered"]
+        ]
+        print_records(rows, output_format)
+        return
+    known = {record["op"]: record for record in catalogue.records()}
+    empty: dict[str, object] = {"covered": {}, "gaps": {}} if entries else {}
+    records = [
+        {**known.get(op, {"op": op, "socs": "", "modes": ""}), **found.get(op, empty)}
+        for op in {**known, **found}
+    ]
+    print_records(records, output_format)

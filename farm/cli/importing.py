@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from farm.cli.group import main
-from farm.cli.options import format_option, store_option, track_option
+from farm.cli.options import format_option, store_option
 from farm.reporting.terminal import print_records
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _LISTED = 20
     "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/2025."
 )
 @click.option("--decimal-mark", type=click.Choice([".", ","]), help="How to read 1,234.")
-@track_option
+@click.option("--track", default="default", show_default=True, help="The track to add them to.")
 @store_option
 @format_option
 def import_results(

@@ -32,6 +32,7 @@ store_option = click.option(
     show_default=True,
     show_envvar=True,
     callback=_open_store,
+    is_eager=True,  # The default of --track depends on it.
     help="The store's folder.",
 )
 
@@ -44,6 +45,13 @@ format_option = click.option(
     help="How to print.",
 )
 
+
+def _track(context: click.Context, _: click.Parameter, name: str | None) -> str:
+    return name or context.params["store"].usual_track()
+
+
 track_option = click.option(
-    "--track", default="default", show_default=True, help="The line of history, such as nightly."
+    "--track",
+    callback=_track,
+    help="The line of history, such as nightly.  [default: the store's only track, or default]",
 )

@@ -52,13 +52,12 @@ def prune(
       farm prune --keep 100 --track nightly --yes
     """
     from farm.store import pruning
-    from farm.store.runs import DEFAULT_TRACK
 
     if bool(names) == (older_than is not None or keep is not None):
         raise click.UsageError("name runs, or choose them with --older-than or --keep")
     plans: list[Retention] = []
     if names:
-        found = (store.find(name, track or DEFAULT_TRACK) for name in names)
+        found = (store.find(name, track) for name in names)
         runs = list({run.run_id: run for run in found}.values())
     else:
         runs, plans = _old(store, track, older_than or 0, keep or 1, dumps_only)
@@ -87,7 +86,7 @@ def _old(
     before = datetime.now(timezone.utc) - timedelta(days=days)
     going, plans = [], []
     chosen = [run for run in store.runs() if track in (None, run.track)]
-    chosen = chosen or [store.find("latest", track or "default")]
+    chosen = chosen or [store.find("latest", track)]
     for name, runs in sorted(histories(chosen).items()):
         old = old_runs(runs, before, keep)
         if old and not dumps_only:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from farm.analysis.changes import Change, ChangeKind, ChangeState
-from farm.analysis.naming import case_ids, is_op, is_soc
+from farm.analysis.naming import case_ids
 from farm.cli.group import Exit, main
 from farm.cli.options import format_option, store_option, track_option
 from farm.errors import FarmError
@@ -54,7 +54,7 @@ def regressions(
       farm regressions --all --format json
     """
     found = _search(store, track)
-    changes = _chosen(store, found, **filters)
+    changes = found.chosen(store, **filters)
     _print([change for change in changes if everything or change.is_open], output_format)
     states = Counter(change.state for change in changes)
     totals = f"{states[ChangeState.OPEN]:,} open on track {track}"
@@ -97,7 +97,7 @@ def accept(
     if not note.strip():
         raise FarmError("--note must say why")
     still_open = [
-        change for change in _chosen(store, _search(store, track), **filters) if change.is_open
+        change for change in _search(store, track).chosen(store, **filters) if change.is_open
     ]
     cases = [(change.case_id, change.case_name) for change in still_open]
     chosen: set[Change] = set()
@@ -154,24 +154,6 @@ def _report_damage(store: "Store", track: str, found: "TrackChanges") -> bool:
         text = f"Damaged runs may hide a regression. Restore or `farm prune` them: {names}"
         click.echo(printable(text), err=True)
     return bool(damaged) or any(RESULTS_LOST in (r.stopped_by or "") for r in found.searched[-1:])
-
-
-def _chosen(
-    store: "Store", found: "TrackChanges", kind: str | None, op: str | None, soc: str | None
-) -> list[Change]:
-    from farm.store.reading import check_known
-
-    if op is not None:
-        check_known(store, found.searched, "op", op, is_op, "operator")
-    if soc is not None:
-        check_known(store, found.searched, "soc", soc, is_soc, "hardware")
-    return [
-        change
-        for change in found.changes
-        if kind in (None, change.kind)
-        and (op is None or is_op(change.op, op))
-        and (soc is None or is_soc(change.soc, soc))
-    ]
 
 
 def _print(changes: Sequence[Change], output_format: str) -> None:

@@ -182,13 +182,14 @@ def _job(
     from farm.sweep.resuming import earlier_sweep, failed_case_ids, to_resume
 
     job = assemble(paths, flags)
+    track = job.track if "track" in job.model_fields_set else None
     if resume and rerun_failed:
         raise FarmError("--resume continues a run and --rerun-failed starts one; choose either")
     if resume:
-        earlier = to_resume(store, resume, job.track)
+        earlier = to_resume(store, resume, track)
         return assemble(paths, flags, earlier.job), earlier
     if rerun_failed:
-        earlier = earlier_sweep(store, rerun_failed, job.track)
+        earlier = earlier_sweep(store, rerun_failed, track)
         flags["select"]["case_ids"] = failed_case_ids(store, earlier)
         # The new run tests whatever is there now, which may be another commit.
         labels = {key: value for key, value in earlier.labels.items() if key != "commit"}

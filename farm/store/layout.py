@@ -89,12 +89,23 @@ class Store:
         """Returns the history of each track."""
         return histories(self.runs())
 
+    def usual_track(self) -> str:
+        """Returns the track that is meant when none is named: the only one, or else `default`."""
+        folders = (RunFolder(path) for path in self.root.glob("runs/*"))
+        tracks = set()
+        for run in filter(None, (_read(folder, warn=False) for folder in folders)):
+            if run.track and not run.experiment:
+                tracks.add(run.track)
+            if len(tracks) > 1 or DEFAULT_TRACK in tracks:
+                return DEFAULT_TRACK
+        return tracks.pop() if tracks else DEFAULT_TRACK
+
     def unreadable(self, track: str) -> list[Run]:
         """Returns the runs that may be of `track`, and whose record cannot be read."""
         runs = self.every_run()
         return [run for run in runs if isinstance(run, UnreadableRun) and run.may_be_on(track)]
 
-    def find(self, name: str = "latest", track: str = DEFAULT_TRACK) -> Run:
+    def find(self, name: str = "latest", track: str | None = None) -> Run:
         """Returns a run by its id, its commit or a label, or as a track's `latest` or `previous`.
 
         The run may be damaged, because an earlier one must never stand in for it.
@@ -102,6 +113,7 @@ class Store:
         runs = self.every_run()
         if not runs:
             raise FarmError(f"{self.root} holds no runs; fill it with `farm run` or `farm import`")
+        track = track or self.usual_track()
         if name.startswith(run_names.PREFIXES):
             return run_names.labelled(runs, name, track)
         place, _, other_track = name.partition("@")
@@ -113,7 +125,7 @@ class Store:
         raise FarmError(f"{self.root} has no run {name!r}; the latest is {runs[-1].run_id}")
 
 
-def _read(folder: RunFolder) -> Run | None:
+def _read(folder: RunFolder, *, warn: bool = True) -> Run | None:
     """Returns None for a folder that holds no run, as one does while it is being made."""
     try:
         return folder.read()
@@ -128,7 +140,8 @@ def _read(folder: RunFolder) -> Run | None:
         problem = f"{folder.record}: {error}"
     from farm.store.journal import salvage_record  # A sound store is listed without Arrow.
 
-    log.warning("%s; its run is left out", problem)
+    if warn:
+        log.warning("%s; its run is left out", problem)
     return salvage_record(folder, problem)
 
 

@@ -4,11 +4,13 @@ Arrow reads the files and DuckDB scans what Arrow hands it, so DuckDB needs no a
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pyarrow.fs import LocalFileSystem
 
 from farm.errors import FarmError
 from farm.store.layout import Store
@@ -34,6 +36,7 @@ _OF_A_SCAN = (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowExceptio
 
 _TEXT, _TIME = pa.string(), SCHEMA.field("started_at").type
 _TEXTS = pa.map_(_TEXT, _TEXT)
+_ATTEMPTS = SCHEMA.append(pa.field("commit", _TEXT))
 _RUNS = pa.schema(
     {
         "run_id": _TEXT,
@@ -61,27 +64,57 @@ _RUNS = pa.schema(
 )
 
 
-def query_table(store: Store, sql: str) -> pa.Table:
+Parameters = Sequence[object] | Mapping[str, object]
+"""The values of a query's `?`, or of its `$name`."""
+
+
+@dataclass(frozen=True)
+class LazyView:
+    """A further view, whose rows are worked out only when a query scans it."""
+
+    name: str
+    schema: pa.Schema
+    rows: Callable[[], pa.Table]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        batches = (batch for rows in [self.rows] for batch in rows().to_batches())
+        reader = pa.RecordBatchReader.from_batches(self.schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
+
+
+def query_table(
+    store: Store, sql: str, parameters: Parameters | None = None, more: Sequence[LazyView] = ()
+) -> pa.Table:
     """Returns the answer to one statement that only reads."""
     runs = store.runs()
     try:
-        return _answer(connect(store, runs), sql)
+        return _answer(connect(store, runs), sql, parameters, more)
     except FarmError as error:
         if not isinstance(error.__cause__, _OF_A_SCAN):
             raise
         # Damage inside a file shows only once it is scanned, and the error does not name the file.
         whole = read_each(runs, lambda run: len(read_columns(store, run, SCHEMA.names)))
-        return _answer(connect(store, [run for run, _ in whole]), sql)
+        return _answer(connect(store, [run for run, _ in whole]), sql, parameters, more)
 
 
 def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyConnection:
     """Creates the views over `runs`, or over all runs. Only those runs' files are opened."""
     runs = store.runs() if runs is None else runs
     sources = list(read_each(runs, lambda run: _source(store, run)))
-    files = [source for _, source in sources if isinstance(source, str)]
-    live = [source for _, source in sources if not isinstance(source, str)]
+    files = {source: run for run, source in sources if isinstance(source, str)}
+    live = [with_commit(source, run) for run, source in sources if not isinstance(source, str)]
     checked = ds.ParquetFileFormat(page_checksum_verification=True)
-    parts = [ds.dataset(files, SCHEMA, checked), ds.dataset([SCHEMA.empty_table(), *live], SCHEMA)]
+    # No file has the column `commit`. Arrow fills it in from what is declared of each file.
+    commits = [
+        ds.field("commit") == run.labels["commit"] if "commit" in run.labels else ds.scalar(True)
+        for run in files.values()
+    ]
+    parts = [
+        ds.FileSystemDataset.from_paths(
+            list(files), _ATTEMPTS, checked, LocalFileSystem(), commits
+        ),
+        ds.dataset([_ATTEMPTS.empty_table(), *live], _ATTEMPTS),
+    ]
 
     db = duckdb.connect()
     for name, value in _SEALED_OFF.items():
@@ -92,13 +125,23 @@ def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyC
     return db
 
 
-def _answer(db: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
+def with_commit(table: pa.Table, run: Run) -> pa.Table:
+    """Adds the column that the views take from the run's labels."""
+    commit = pa.scalar(run.labels.get("commit"), _TEXT)
+    return table.append_column("commit", pa.repeat(commit, len(table)))
+
+
+def _answer(
+    db: duckdb.DuckDBPyConnection, sql: str, parameters: Parameters | None, more: Sequence[LazyView]
+) -> pa.Table:
     with db:
+        for view in more:
+            db.register(view.name, view)
         try:
             statements = db.extract_statements(sql)
             if len(statements) != 1 or statements[0].type.name not in _READING:
                 raise FarmError("give one statement that only reads, such as SELECT or DESCRIBE")
-            table = db.sql(sql).to_arrow_table()
+            table = db.sql(sql, params=parameters).to_arrow_table()
             return table.rename_columns(_told_apart(table.column_names))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise FarmError(str(error).strip()) from error

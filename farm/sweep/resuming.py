@@ -62,7 +62,7 @@ class Done:
         return done
 
 
-def earlier_sweep(store: Store, name: str, track: str) -> Run:
+def earlier_sweep(store: Store, name: str, track: str | None) -> Run:
     run = store.find(name, track)
     if run.imported:
         raise FarmError(f"run {run.run_id} was imported, so its rows cannot be run")
@@ -71,7 +71,7 @@ def earlier_sweep(store: Store, name: str, track: str) -> Run:
     return run
 
 
-def to_resume(store: Store, name: str, track: str) -> Run:
+def to_resume(store: Store, name: str, track: str | None) -> Run:
     """Returns the run, as incomplete if results that it once had are lost."""
     run = earlier_sweep(store, name, track)
     try:
