@@ -51,5 +51,5 @@ def measure_columns() -> list[str]:
 
 
 LATENCY = measure(Measure("latency", "latency_us", "us", "noisy", ("chip", "timing_method")))
-CYCLES = measure(Measure("cycles", "cycles", "cycles", "exact"))
+measure(Measure("cycles", "cycles", "cycles", "exact"))
 ERROR = measure(Measure("error", "error_ratio", "error_ratio", "error", ("error_basis",)))

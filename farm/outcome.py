@@ -39,6 +39,10 @@ TESTED = BLAMED | {Status.PASSED}
 COUNTED_APART = ("rules", "itself")
 """Such verdicts (`judged_by`) say nothing of a kernel's values, so pass rates omit them."""
 
+ON_OTHER_INPUTS = "on other inputs, since the row's own test too little"
+ON_NEW_VALUES = "after timing, on new values in the same tensors"
+"""A reason starts with one of these if the row passed on its own inputs."""
+
 OVER_MAX_ELEMENTS = "(--max-elements)"
 """Ends the reason of a row that the job itself asked to skip for its size."""
 

@@ -38,14 +38,17 @@ def after_two_sweeps(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     invoke("init", folder)
     assert spawn("run", "jobs/demo.yaml", "--workers", 1, cwd=folder).returncode == 0
-    # The second has the results of the first, so that no exit status depends on noise in a timing.
+    # The last two have the same steady results, so that no exit status depends on noise.
     store = Store(folder / "results")
-    now = datetime.now(timezone.utc)
-    second = store.find().model_copy(update={"run_id": new_run_id(now), "started_at": now})
-    rows, writer = attempts(store.root), RunWriter(store, second)
-    for row in rows:
-        writer.add(row | {"run_id": second.run_id, "started_at": now})
-    writer.finish(None)
+    first, rows = store.find(), attempts(store.root)
+    for _ in range(2):
+        now = datetime.now(timezone.utc)
+        names = {"run_id": new_run_id(now), "started_at": now}
+        writer = RunWriter(store, first.model_copy(update=names))
+        for row in rows:
+            steady = {"disturbed": False, "latency_spread_us": 0.0} if row["latency_us"] else {}
+            writer.add(row | names | steady)
+        writer.finish(None)
     return folder
 
 

@@ -84,8 +84,13 @@ class _Baselines:
 
     def rows(self, changes: Sequence[Change], given: Sequence[Acceptance]) -> Ints:
         starts, accepted = defaultdict(list), defaultdict(list)
+        shown_from: dict[tuple[str | None, Series], float] = {}
         for change in changes:
-            starts[change.unit, series_of(change)].append(change.started_at.timestamp())
+            key = change.unit, series_of(change)
+            if change.is_open:
+                shown_from[key] = min(shown_from.get(key, np.inf), change.good_since.timestamp())
+            else:
+                starts[key].append(change.started_at.timestamp())
         for each in given:
             series = Series(each.case_id, each.soc, each.target_soc, each.provider)
             accepted[each.unit, series].append(each.until.timestamp())
@@ -95,11 +100,11 @@ class _Baselines:
             for rows, _ in self._lines(self._history.judged(measure)):
                 key = measure.unit, self._history.series(int(rows[0]))
                 times = self._times[self._history.run_of[rows]]
-                # The level to keep began with the last change, or where its creep was accepted.
+                # The level to keep began with the last closed change, or with an acceptance.
                 changed = max((time for time in starts[key] if time <= times[-1]), default=0)
                 first, seen = np.searchsorted(times, [changed, max(accepted[key], default=0)])
                 first = max(first, min(seen, len(rows) - wanted))
-                chosen.append(rows[first : first + wanted])
+                chosen += [rows[first : first + wanted], rows[times >= shown_from.get(key, np.inf)]]
         return np.unique(np.concatenate(chosen))
 
     def _of_verdicts(self) -> Iterator[Ints]:

@@ -9,7 +9,7 @@ from farm.cases.model import Case
 from farm.debugging.replay import Replay
 from farm.debugging.rows import row_of
 from farm.formats.variants import Variants
-from farm.outcome import BLAMED, Outcome, Status
+from farm.outcome import BLAMED, ON_NEW_VALUES, ON_OTHER_INPUTS, Outcome, Status
 
 # What it means when a probe passes.
 _CURES = {
@@ -49,7 +49,8 @@ def probe(replay: Replay, failure: Outcome) -> Iterator[Probe]:
 
 
 def _judged(name: str, case: Case, outcome: Outcome, failure: Outcome) -> Probe:
-    if outcome.status is Status.PASSED:
+    passed_on_its_own = (outcome.reason or "").startswith((ON_OTHER_INPUTS, ON_NEW_VALUES))
+    if outcome.status is Status.PASSED or (name == "ones" and passed_on_its_own):
         return Probe(name, True, _CURES[name], case, outcome)
     refused = outcome.actual_error not in (None, "NO_ERROR", failure.actual_error)
     if refused or outcome.status not in BLAMED:

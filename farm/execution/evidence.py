@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from farm.execution.variation import OWN, Change, Variation
+from farm.execution.variation import OWN, InputChange, Variation
 from farm.execution.workload import Criteria, Goldens, Workload
 from farm.outcome import Outcome, Status
 from farm.precision.judging import judge
@@ -16,8 +16,8 @@ from farm.precision.scale import Blindness, Scale
 from farm.tensors.dtypes import cast, same_bits
 
 _FRESH = Variation(1)
-_TELLING = (Variation(2, Change.ORDINARY), Variation(3, Change.FLOATS))
-_LAST_RESORTS = (Variation(4, Change.COARSE), Variation(5, Change.COARSE))
+_TELLING = (Variation(2, InputChange.ORDINARY), Variation(3, InputChange.FLOATS))
+_LAST_RESORTS = (Variation(4, InputChange.COARSE), Variation(5, InputChange.COARSE))
 _NUDGES = 3
 
 

@@ -17,7 +17,7 @@ from farm.execution.process_state import with_users_changes
 from farm.execution.variation import Variation
 from farm.execution.workload import Call, Workload
 from farm.operators.checks import Refusal
-from farm.outcome import Outcome, Status
+from farm.outcome import ON_NEW_VALUES, ON_OTHER_INPUTS, Outcome, Status
 from farm.precision import methods
 from farm.precision.judging import failed
 from farm.precision.pairs import is_dense
@@ -85,8 +85,7 @@ class Trial:
             else:
                 telling = self._evidence.telling_round(self._last.outputs)
             if telling:
-                when = "on other inputs, since the row's own test too little"
-                outcome = _and_then(outcome, when, self._checked(telling))
+                outcome = _and_then(outcome, ON_OTHER_INPUTS, self._checked(telling))
         if self._case.kind is Kind.PERF and self._goes_on(outcome):
             return self._timed_and_checked(outcome)
         return outcome
@@ -222,8 +221,7 @@ class Trial:
         if self._evidence and self._goes_on(checks[-1][1]):
             found = self._evidence.common_round() if self._in_step else self._evidence.other_round()
             if found:
-                when = "after timing, on new values in the same tensors"
-                checks.append((when, self._checked(found, as_timed=True)))
+                checks.append((ON_NEW_VALUES, self._checked(found, as_timed=True)))
         for when, check in checks:
             outcome = _and_then(outcome, when, check)
         return outcome if outcome.status is Status.FAILED else checks[0][1]

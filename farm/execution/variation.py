@@ -16,7 +16,7 @@ _LEAST_NUDGE = 2.0**-16
 """A long sum in float32 carries the error of many roundings, and not only of one."""
 
 
-class Change(Enum):
+class InputChange(Enum):
     NONE = auto()
     FLOATS = auto()
     """Floats lie between -1 and 1. Those that were not negative lie between 0.25 and 1."""
@@ -31,7 +31,7 @@ class Variation(NamedTuple):
 
     draw: int = 0
     """Each number gives other random values. With 0, they are the row's own."""
-    change: Change = Change.NONE
+    change: InputChange = InputChange.NONE
     nudge: int = 0
     """If not 0, floats then move by about one rounding. Only the reference sees such inputs."""
 
@@ -45,7 +45,7 @@ class Variation(NamedTuple):
         An input is not `free` if its values have a structure or a meaning, as lengths and masks
         have. Such an input is changed only as a last resort, and only if it is constant.
         """
-        if self.change is Change.NONE or not tensor.numel():
+        if self.change is InputChange.NONE or not tensor.numel():
             return tensor
         return self._changed(tensor, stream.fork("change"), free)
 
@@ -58,13 +58,15 @@ class Variation(NamedTuple):
         return tensor
 
     def _changed(self, tensor: Tensor, stream: Draws, free: bool) -> Tensor:
-        coarse, shape = self.change is Change.COARSE, tuple(tensor.shape)
+        coarse, shape = self.change is InputChange.COARSE, tuple(tensor.shape)
         if not (free or coarse):
             return tensor
         values = tensor.real if tensor.is_complex() else cast(tensor, torch.float32)
         low, high = map(float, torch.aminmax(values.float().nan_to_num(0)))
         if not _is_float(tensor):
-            redrawn = (coarse and free) or (low == high == 0 and self.change is not Change.FLOATS)
+            redrawn = (coarse and free) or (
+                low == high == 0 and self.change is not InputChange.FLOATS
+            )
             if not redrawn:
                 return tensor
             bits = stream.uniform(shape) < 0.5

@@ -11,8 +11,8 @@ def store(tmp_path):
 
 
 def compared(store, lefts, rights):
-    add_run(store, lefts)
-    add_run(store, [row | {"soc": "Ascend950", "chip": "Ascend950PR"} for row in rights])
+    on_950 = [row | {"soc": "Ascend950", "chip": "Ascend950PR"} for row in rights]
+    add_run(store, [*lefts, *on_950])
     return records(store, "compare", "Ascend910B", "950", status=0)
 
 

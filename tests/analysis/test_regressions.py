@@ -187,7 +187,9 @@ def test_a_sweep_counts_once_it_has_ended(store):
 
 
 def test_filters_narrow_the_list_and_the_exit_status(store):
-    add_series(store, error_ratio=[0.1, 0.5])
+    sound = result("Gemm", op="LinearOperation", soc="Ascend950")
+    for error in (0.1, 0.5):
+        add_run(store, [result(error_ratio=error), sound])
     assert len(records(store, "regressions", "--op", "elewise", "--soc", "910b", status=1)) == 1
     for flags in (["--kind", "latency"], ["--op", "Linear"], ["--soc", "950"]):
         assert records(store, "regressions", *flags, status=0) == []
@@ -206,7 +208,7 @@ def test_a_store_whose_only_run_is_damaged_or_running_still_answers(store, comma
     assert records(store, *command) == []
     writer.finish()
     damage(store, writer.run)
-    assert records(store, *command) == []
+    assert records(store, *command, status=3 if command == ["regressions"] else 0) == []
 
 
 def test_a_latency_that_moves_between_two_levels_is_no_regression(store):

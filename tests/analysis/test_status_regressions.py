@@ -114,9 +114,8 @@ def test_a_case_that_fails_two_nights_in_three_stays_open_until_it_keeps_passing
 def test_a_run_opens_only_what_was_not_open_before_it(store):
     latencies = around(100, 8) + around(130, 4)
     statuses = nights("P" * 8 + "PFFF")
-    runs = [
-        add_run(store, [result("Slow", latency_us=latency), result("Wrong", status=status)])
-        for latency, status in zip(latencies, statuses, strict=True)
-    ]
-    opened = [[change.case_name for change in opened_by(store, run)] for run in runs[8:]]
-    assert opened == [[], ["Wrong"], ["Slow"], []]
+    opened = []
+    for latency, status in zip(latencies, statuses, strict=True):
+        run = add_run(store, [result("Slow", latency_us=latency), result("Wrong", status=status)])
+        opened.append([change.case_name for change in opened_by(store, run)[0]])
+    assert opened[8:] == [[], ["Wrong"], ["Slow"], []]

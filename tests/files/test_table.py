@@ -109,9 +109,9 @@ def test_a_workbook_that_understates_its_size_loses_no_row(read):
     assert read(wrong, "t.xlsx") == [(2, *"123"), (3, "4", "", "")]
 
 
-def test_a_second_sheet_with_a_table_gets_a_warning(read, caplog):
-    assert read(workbook([HEADER, "123"], [HEADER, "456"]), "t.xlsx") == [(2, *"123")]
-    assert "'Sheet1' is not" in caplog.text
+def test_a_file_that_holds_one_table_refuses_a_second_sheet(read):
+    with pytest.raises(FarmError, match="'Sheet1' holds a second table"):
+        read(workbook([HEADER, "123"], [HEADER, "456"]), "t.xlsx")
 
 
 def test_a_workbook_that_expands_past_the_limits_is_refused(read, monkeypatch):

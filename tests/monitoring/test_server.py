@@ -26,9 +26,9 @@ def store(tmp_path):
 @pytest.fixture
 def work(monkeypatch):
     """Counts the readings of the store, and the searches of its history."""
-    spies = Mock(read_metrics=Mock(wraps=watch.read_metrics), find=Mock(wraps=watch.find))
+    spies = Mock(read_metrics=Mock(wraps=watch.read_metrics), find=Mock(wraps=watch.read_changes))
     monkeypatch.setattr(watch, "read_metrics", spies.read_metrics)
-    monkeypatch.setattr(watch, "find", spies.find)
+    monkeypatch.setattr(watch, "read_changes", spies.find)
     return lambda: (spies.read_metrics.call_count, spies.find.call_count)
 
 

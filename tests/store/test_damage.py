@@ -91,8 +91,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_run_is_never_green_until_it_is_pruned(store, tmp_path, damage):
-    add_run(store, [row | {"status": "passed"} for row in ROWS])
-    last = add_run(store, ROWS)
+    _, last = (add_run(store, [row | {"status": "passed"} for row in ROWS]) for _ in range(2))
     DAMAGE[damage](store.folder(last.run_id))
 
     for command in (["report"], ["report", last.run_id], ["diff"], ["regressions"]):

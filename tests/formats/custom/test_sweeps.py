@@ -58,7 +58,8 @@ def test_gelu_prints_its_stages_match_rate_and_speedup(nights):
         assert f"gelu {stage}" in printed
         assert found[f"gelu {stage}"]["status"] == "passed"
     assert "match rate 100.0000%" in printed
-    assert f"speedup {found['gelu evaluate']['speedup']:.2f}x" in printed
+    speedup, disturbed = (found["gelu evaluate"][name] for name in ("speedup", "disturbed"))
+    assert speedup is None if disturbed else f"speedup {speedup:.2f}x" in printed
     assert found["gelu evaluate"]["elements"] == 1024 * 4096
 
 

@@ -48,6 +48,7 @@ def preload():
             if name != "farm.__main__":
                 with suppress(ImportError):  # Whichever process needs it then reports it.
                     importlib.import_module(name)
+    farm.registry._import_extensions.cache_clear()  # A client may have extensions on its path.
     gc.freeze()
 
 
