@@ -26,3 +26,8 @@ def installed() -> dict[str, str]:
 def release(version: str, parts: int = 2) -> tuple[int, ...]:
     """Returns the leading numbers of a version, such as (2, 5) for `2.5.1+cpu`."""
     return tuple(map(int, re.findall(r"\d+", version)[:parts]))
+
+
+def short(text: str) -> str:
+    """Cuts each full hash in `text` to ten digits."""
+    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30,54}\b", r"\1", text)

@@ -11,7 +11,7 @@ from farm.enums import StrEnum
 from farm.measures import MEASURES, Measure
 from farm.outcome import NOT_RUN, TESTED, Status, is_intended_skip
 from farm.store.layout import Store
-from farm.store.reading import read_results
+from farm.store.reading import DamagedRun, read_results
 from farm.store.runs import Run, State
 from farm.store.schema import Record
 
@@ -70,6 +70,28 @@ class _Moved(NamedTuple):
     move: Move
     measure: Measure | None = None
     why: str | None = None
+
+
+def counterpart(store: Store, name: str, track: str, second: Run) -> Run:
+    """Finds the run to hold against `second`. `latest` and `previous` pass over other SoCs."""
+    first = store.find(name, track)
+    if name.partition("@")[0] not in ("latest", "previous"):
+        return first
+    wanted = _socs(store, second)
+    runs = [run for run in store.every_run() if run.may_be_on(first.track) and not run.experiment]
+    for run in runs[: [each.run_id for each in runs].index(first.run_id) + 1][::-1]:
+        # An earlier run must not stand in for one whose SoCs are unknown.
+        if not (wanted and (socs := _socs(store, run))) or socs & wanted:
+            return run
+    return first
+
+
+def _socs(store: Store, run: Run) -> set[tuple[str, str]]:
+    try:
+        places = read_results(store, run, ["soc", "target_soc"]).group_by(["soc", "target_soc"])
+    except DamagedRun:
+        return set()
+    return {(row["soc"], row["target_soc"]) for row in places.aggregate([]).to_pylist()}
 
 
 def diff(store: Store, first: Run, second: Run, threshold: float | None = None) -> Diff:

@@ -54,7 +54,7 @@ _ADVICE = {
 
 _HALVES = ("float16", "bfloat16")
 _TILES = (8, 16, 32, 64, 128, 256, 512, 1024)
-_AS_STORED = ("op", "provider", "case_id", "dtype", "shapes", "params", "device_id")
+_AS_STORED = ("op", "provider", "case_id", "dtype", "shapes", "params", "device_id", "libraries")
 _COLUMNS = (*_AS_STORED, "soc", "target_soc", "status", "output_hash", "error_basis")
 
 
@@ -81,6 +81,7 @@ class _Trial:
     params: str | None
     soc: str
     device_id: str | None
+    libraries: str | None
     failed: bool
     output: tuple[str, str] | None
     """A wrong output's hash, and what it was computed from."""
@@ -118,7 +119,7 @@ def find_patterns(store: Store, run: Run) -> list[Pattern]:
     if not ops:
         return []
     previous, before = _previous(store, run, ops)
-    changed = _what_changed(previous, run) if previous else None
+    changed = previous is not None and not _is_one_build(previous, run)
     # One build may have been swept once for each SoC.
     socs = {trial.soc for trial in now}
     joined = [] if changed else [trial for trial in before if trial.soc not in socs]
@@ -131,8 +132,8 @@ def find_patterns(store: Store, run: Run) -> list[Pattern]:
         if op in ops
         for explanation in _explanations(trials)
     ]
-    if changed:
-        found += _stale(now, before, changed)
+    if previous and changed:
+        found += _stale(now, before, previous, run)
     return [Pattern(op, name, evidence, *_ADVICE[name]) for op, name, evidence in sorted(found)]
 
 
@@ -170,24 +171,40 @@ def _previous(store: Store, run: Run, ops: Sequence[str]) -> tuple[Run | None, l
     return None, []
 
 
-def _what_changed(before: Run, after: Run) -> str | None:
-    if before.labels.get("commit") != after.labels.get("commit"):
-        return "the commit"
-    if set(before.plugins.values()) != set(after.plugins.values()):
-        return "the plugin"
-    shared = before.builds.keys() & after.builds.keys()
-    return "the build" if any(before.builds[n] != after.builds[n] for n in shared) else None
+def _is_one_build(before: Run, after: Run) -> bool:
+    same_commit = before.labels.get("commit") == after.labels.get("commit")
+    return same_commit and _same_plugins(before, after) and _same_software(before, after)
 
 
-def _stale(now: list[_Trial], before: list[_Trial], changed: str) -> Iterator[tuple[str, str, str]]:
-    earlier = {(trial.case_id, trial.soc, trial.output) for trial in before if trial.output}
+def _same_plugins(before: Run, after: Run) -> bool:
+    return set(before.plugins.values()) == set(after.plugins.values())
+
+
+def _same_software(before: Run, after: Run) -> bool:
+    return all(before.builds[n] == after.builds[n] for n in before.builds.keys() & after.builds)
+
+
+def _stale(
+    now: list[_Trial], before: list[_Trial], previous: Run, run: Run
+) -> Iterator[tuple[str, str, str]]:
+    """An unfixed bug gives the same bits too, so the code must have changed and its binary not."""
+    if not _same_software(previous, run):
+        return
+    if not _same_plugins(previous, run):
+        changed = "the plugin changed"
+    elif run.artifacts and run.artifacts == previous.artifacts:
+        return  # The farm has built both commits itself, and they give the same files.
+    else:
+        changed = "the commit changed and the loaded library did not"
+        now = [trial for trial in now if trial.libraries]
+    earlier = {(t.case_id, t.soc, t.output, t.libraries) for t in before if t.output}
     same = defaultdict(set)
     for trial in now:
-        if (trial.case_id, trial.soc, trial.output) in earlier:
+        if (trial.case_id, trial.soc, trial.output, trial.libraries) in earlier:
             same[trial.op].add(trial.case_id)
     for op, cases in same.items():
         count = "1 wrong output is" if len(cases) == 1 else f"{len(cases)} wrong outputs are"
-        yield op, "stale_binary", f"{count} bit-identical to the last run's, yet {changed} changed."
+        yield op, "stale_binary", f"{count} bit-identical to the last run's, yet {changed}."
 
 
 def _explanations(trials: list[_Trial], scope: str = "") -> list[tuple[str, str]]:

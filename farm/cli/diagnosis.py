@@ -1,5 +1,6 @@
 """Printing a verdict with its diagnosis, for `explain`, `replay` and `check`."""
 
+import shutil
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -57,10 +58,11 @@ def draw(explanation: Mapping[str, Any], picture: Path | None) -> None:
 
 def print_facts(facts: Mapping[str, object]) -> None:
     """Those that are None are left out."""
+    room = max(min(_WIDTH, shutil.get_terminal_size((_WIDTH, 0)).columns) - _LABEL, 1)
     for label, value in facts.items():
         if value is not None:
             text = textwrap.wrap(
-                cell_text(value), _WIDTH - _LABEL, break_long_words=False, break_on_hyphens=False
+                cell_text(value), room, break_long_words=False, break_on_hyphens=False
             )
             click.echo(f"{label:<{_LABEL}}" + ("\n" + " " * _LABEL).join(text))
 

@@ -35,6 +35,7 @@ def diff(
 
     Otherwise it exits 3 if something could not be compared, such as a disturbed timing.
     A run is an id, `latest`, `previous`, `latest@TRACK`, `commit:SHA` or `label:KEY=VALUE`.
+    As A, `previous` and `latest` mean the last such run on B's SoC.
 
     \b
     Examples:
@@ -43,7 +44,8 @@ def diff(
     """
     from farm.analysis import diff
 
-    runs = [store.find(name, track) for name in (first, second)]
+    later = store.find(second, track)
+    runs = [diff.counterpart(store, first, track, later), later]
     compared = diff.diff(store, runs[0], runs[1], None if threshold is None else threshold / 100)
     found = compared.differences
     if output_format != "table":

@@ -27,7 +27,7 @@ def explain(
     picture: Path | None,
     output_format: str,
 ) -> None:
-    """Show a case's verdict, its diagnosis, where its errors lie, and its history.
+    """Show a case's verdict, its diagnosis, where its errors lie, its regressions and its history.
 
     CASE is a name, a row id, or the start of a case id.
 
@@ -64,6 +64,10 @@ def _print(found: dict[str, Any]) -> None:
     )
     diagnosis.print_diagnosis(found)
     diagnosis.print_log(found["log"])
+    if changes := found["regressions"]:
+        rows = [each | {"suspects": "; ".join(each["suspects"])} for each in changes]
+        columns = ["kind", "soc", "change", "started_at", "group", "suspects"]
+        print_table(rows, columns, title="Open regressions")
     history = found["history"]
     filled = [name for name in history[0] if any(point[name] is not None for point in history)]
     print_table(history, filled, title="History")

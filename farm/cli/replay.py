@@ -17,7 +17,7 @@ from farm.cli.selecting import comma_separated
 from farm.errors import FarmError
 from farm.files.atomic import write_text
 from farm.files.escaping import file_name
-from farm.outcome import BLAMED, NOT_RUN, Status
+from farm.outcome import NOT_RUN, Status
 from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
@@ -80,24 +80,28 @@ def replay(
         raise FarmError("-o names a file in an existing folder, and goes with --shrink")
     stored = lookup.find(store, case, track, run, soc)
 
-    from farm.debugging.replay import replaying
+    from farm.debugging.replay import replaying, slip_ratio_of
 
     overrides: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
     if providers:
         overrides["provider"] = providers[0]
     steps = []
+    slip = slip_ratio_of(store, stored) if shrink or probe else None
     with (
         redirect_stdout(sys.stdout if output_format == "table" else sys.stderr),
-        replaying(store, stored, overrides=overrides, **how) as first,
+        replaying(store, stored, overrides=overrides, slip_ratio=slip, **how) as first,
     ):
         replays = [(each, each.run()) for each in map(first.on, providers or [stored.run.provider])]
         for each, outcome in replays:
             steps.append(_step("replay", each, outcome, _against_stored(each, outcome, stored)))
-        failing = next((pair for pair in replays if pair[1].status in BLAMED), None)
+        failing = next((pair for pair in replays if first.shows_fault(pair[1])), None)
         if output_format == "table":
             _print_first(failing[1] if failing else replays[0][1])
         if failing and (probe or shrink) and failing[1].judged_by == "rules":
             raise FarmError("the rules refuse the row, so no operator ran to be shrunk or probed")
+        if failing and failing[1].status is Status.PASSED:
+            text = "The case passes, but its error has risen. An error ratio above"
+            click.echo(f"{text} {slip:.3g} counts as the fault.", err=True)
         if failing and probe:
             steps += _probed(*failing)
         if failing and shrink:
@@ -108,7 +112,8 @@ def replay(
     else:
         print_records(steps, output_format)
     if (shrink or probe) and not failing:
-        click.echo("The case does not fail, so there is nothing to shrink or probe.", err=True)
+        text = "The case does not fail and shows no risen error"
+        click.echo(f"{text}, so there is nothing to shrink or probe.", err=True)
     statuses = {outcome.status for _, outcome in replays} - NOT_RUN
     sys.exit(
         Exit.FOUND if statuses - {Status.PASSED} else Exit.GOOD if statuses else Exit.INCOMPLETE

@@ -8,7 +8,7 @@ import click
 from farm.cli.group import main
 from farm.cli.options import format_option, pairs, store_option
 from farm.errors import FarmError
-from farm.reporting.terminal import print_records
+from farm.reporting.terminal import print_records, print_table
 
 if TYPE_CHECKING:
     from farm.store.layout import Store
@@ -42,4 +42,7 @@ def sql(query: str, parameters: dict[str, str], store: "Store", output_format: s
         records = table.to_pylist(maps_as_pydicts="strict")
     except (OverflowError, TypeError, ValueError) as error:  # Such as the date `infinity`.
         raise FarmError(f"cannot print the answer ({error}); cast it to VARCHAR") from error
-    print_records(records, output_format, table.column_names)
+    if output_format == "table":  # A value may be copied into the next query.
+        print_table(records, table.column_names, whole_hashes=True)
+    else:
+        print_records(records, output_format, table.column_names)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from farm.analysis.regressions import up_to
+from farm.analysis.regressions import read_changes, up_to
 from farm.debugging.lookup import Stored
 from farm.outcome import Accuracy, Outcome, Status
 from farm.store.layout import Store
@@ -33,6 +33,11 @@ def explain(store: Store, stored: Stored) -> dict[str, Any]:
         **{name: record[name] for name in _FACTS},
         **{name: details.get(name) for name in _DIAGNOSIS},
         "artifacts": [str(store.artifact(stored.run, name)) for name in record["artifacts"] or ()],
+        "regressions": [
+            vars(change) | {"change": str(change)}
+            for change in read_changes(store, store.runs(stored.run.track)).open
+            if change.case_id == record["case_id"]
+        ],
         "history": _history(store, stored),
     }
 

@@ -9,7 +9,7 @@ from farm.cases.model import Case
 from farm.debugging.replay import Replay
 from farm.debugging.rows import row_of
 from farm.formats.variants import Variants
-from farm.outcome import BLAMED, ON_NEW_VALUES, ON_OTHER_INPUTS, Outcome, Status
+from farm.outcome import ON_NEW_VALUES, ON_OTHER_INPUTS, Outcome, Status
 
 # What it means when a probe passes.
 _CURES = {
@@ -42,21 +42,23 @@ def probe(replay: Replay, failure: Outcome) -> Iterator[Probe]:
         ("ones", row.of_ones(), "no input can be changed to ones"),
     ):
         if case:
-            yield _judged(name, case, replay.variant(case).run(), failure)
+            yield _judged(name, replay.variant(case), failure)
         else:
             yield Probe(name, None, absent)
-    yield _judged("again", replay.case, replay.run(), failure)
+    yield _judged("again", replay, failure)
 
 
-def _judged(name: str, case: Case, outcome: Outcome, failure: Outcome) -> Probe:
+def _judged(name: str, replay: Replay, failure: Outcome) -> Probe:
+    case, outcome = replay.case, replay.run()
+    is_sound = outcome.status is Status.PASSED and not replay.shows_fault(outcome)
     passed_on_its_own = (outcome.reason or "").startswith((ON_OTHER_INPUTS, ON_NEW_VALUES))
-    if outcome.status is Status.PASSED or (name == "ones" and passed_on_its_own):
+    if is_sound or (name == "ones" and passed_on_its_own):
         return Probe(name, True, _CURES[name], case, outcome)
     refused = outcome.actual_error not in (None, "NO_ERROR", failure.actual_error)
-    if refused or outcome.status not in BLAMED:
+    if refused or not replay.shows_fault(outcome):
         return Probe(name, None, f"cannot run: {outcome.reason}", case)
     note = ""
-    if name == "again" and outcome.accuracy and failure.accuracy:
+    if name == "again" and outcome.accuracy and failure.accuracy and failure.accuracy.output_hash:
         same = outcome.accuracy.output_hash == failure.accuracy.output_hash
         note = "the same wrong bits" if same else f"other wrong bits, so {_CURES[name]}"
     return Probe(name, False, note, case, outcome)

@@ -9,6 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from farm.analysis.changes import ChangeKind, ChangeState
+from farm.analysis.history import Series
+from farm.analysis.regressions import read_changes, series_of, up_to
 from farm.cases.model import Case, CaseFile, InvalidCase
 from farm.debugging.lookup import Stored
 from farm.errors import FarmError
@@ -16,7 +19,7 @@ from farm.execution.building import snapshot
 from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.formats.restore import restore_case
 from farm.job.model import job_model
-from farm.outcome import Outcome
+from farm.outcome import BLAMED, Outcome, Status
 from farm.process import environment
 from farm.settings import DumpSettings, Settings, TimingSettings, effects
 from farm.socs import Soc
@@ -32,6 +35,8 @@ class Replay:
     setup: Setup
     settings: Settings
     runner: CaseRunner
+    slip_ratio: float | None = None
+    """The error ratio above which a pass still shows the case's precision regression."""
 
     @property
     def soc(self) -> Soc:
@@ -39,6 +44,12 @@ class Replay:
 
     def run(self) -> Outcome:
         return self.runner.run(self.case, self.settings)
+
+    def shows_fault(self, outcome: Outcome) -> bool:
+        if outcome.status is not Status.PASSED:
+            return outcome.status in BLAMED
+        error = outcome.accuracy and outcome.accuracy.error_ratio
+        return bool(error and self.slip_ratio is not None and error > self.slip_ratio)
 
     def on(self, provider: str) -> "Replay":
         return replace(self, settings=self.settings.model_copy(update={"provider": provider}))
@@ -77,6 +88,7 @@ def replaying(
     plugins: Sequence[Path] = (),
     device: str | None = None,
     in_process: bool = False,
+    slip_ratio: float | None = None,
 ) -> Iterator[Replay]:
     """`overrides` are fields of Settings. `plugins` load after the run's own, and so win."""
     run, record = stored.run, stored.record
@@ -117,7 +129,25 @@ def replaying(
         environment.resolve([s for s in scripts.setup if s not in missing], scripts.env, build),
     )
     with closing((ThisProcess if in_process else ChildProcess)(setup)) as runner:
-        yield Replay(case, setup, setup.settings, runner)
+        yield Replay(case, setup, setup.settings, runner, slip_ratio)
+
+
+def slip_ratio_of(store: Store, stored: Stored) -> float | None:
+    """Returns the error ratio halfway up a passing result's precision regression, if it has one."""
+    record = stored.record
+    if record["status"] != Status.PASSED or not record["error_ratio"]:
+        return None
+    series = Series(*(record[name] for name in Series._fields))
+    sound_levels = [
+        float(change.before)
+        for change in read_changes(store, up_to(store, stored.run)).changes
+        if change.kind is ChangeKind.PRECISION
+        and change.state in (ChangeState.OPEN, ChangeState.ACCEPTED)
+        and series_of(change) == series
+    ]
+    # After several rises, this is the level before the last one.
+    below = [level for level in sound_levels if level < record["error_ratio"]]
+    return (max(below) + record["error_ratio"]) / 2 if below else None
 
 
 def _as_it_ran(store: Store, path: Path, digest: str) -> Path:

@@ -52,7 +52,7 @@ def _descend(replay: Replay, best: Shrunk, signature: str | None, deadline: floa
             if case.case_id not in tried:
                 tried.add(case.case_id)
                 found, best = replay.variant(case).run(), replace(best, tries=best.tries + 1)
-                if _same_way(found, best.outcome, signature):
+                if replay.shows_fault(found) and _same_way(found, best.outcome, signature):
                     best = replace(best, case=case, outcome=found)
                     break
         else:

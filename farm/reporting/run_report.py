@@ -11,6 +11,7 @@ from farm.files.escaping import printable
 from farm.measures import ERROR, LATENCY, MEASURES, Measure
 from farm.reporting.sweep_summary import print_regressions, print_verdict
 from farm.reporting.terminal import Records, print_table
+from farm.versions import short
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -58,7 +59,7 @@ def print_report(found: Report, most: int | None) -> None:
     labels = "".join(f", {key}={value}" for key, value in run.labels.items())
     state = f"{run.state}: {run.stopped_by}" if run.stopped_by else run.state
     heading = f"Run {run.run_id} on track {run.track}, provider {run.provider}{labels} ({state})"
-    click.secho(printable(heading), bold=True)
+    click.secho(short(printable(heading)), bold=True)
     counts = [f"{count:,} {status}" for status, count in found.counts.items() if count]
     click.echo(", ".join(counts) or "no results")
 

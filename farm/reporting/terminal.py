@@ -1,5 +1,7 @@
 """Printing records as a table, JSON or CSV."""
 
+import os
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -9,9 +11,11 @@ import click
 
 from farm.files.escaping import printable
 from farm.reporting.records import dump_csv, to_json
+from farm.versions import short
 
 Records = Sequence[Mapping[str, Any]]
 
+_PIPED_WIDTH = 240
 _PLAIN_ABOVE = 2000
 """Rich would take many seconds to lay out more rows than this."""
 
@@ -33,32 +37,27 @@ def print_json(value: Any) -> None:
 
 
 def print_table(
-    records: Records, columns: Sequence[str] | None = None, title: str | None = None
+    records: Records,
+    columns: Sequence[str] | None = None,
+    title: str | None = None,
+    *,
+    whole_hashes: bool = False,
 ) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Text wraps between words. Where that is not enough to fit, each record gets a block."""
+    from farm.reporting import table_layout
 
     columns = list(columns or (records[0] if records else ()))
-    rows = [[cell_text(record[column]) for column in columns] for record in records]
+    shown = str if whole_hashes else short
+    rows = [[shown(cell_text(record[column])) for column in columns] for record in records]
+    is_seen = sys.stdout.isatty() or "COLUMNS" in os.environ
+    width = shutil.get_terminal_size().columns if is_seen else _PIPED_WIDTH
     if title:
-        click.secho(f"\n{printable(title)}", bold=True)
+        click.secho("\n" + table_layout.wrapped(short(printable(title)), width), bold=True)
     if len(rows) > _PLAIN_ABOVE:
         click.echo("\n".join("\t".join(row) for row in [columns, *rows]))
         return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        numeric = any(isinstance(record[column], int | float) for record in records)
-        table.add_column(
-            Text(printable(column)), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else 240)
-    with console.capture() as capture:
-        console.print(table)
-    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    numeric = [any(isinstance(each[name], int | float) for each in records) for name in columns]
+    click.echo(table_layout.laid_out(list(map(printable, columns)), rows, numeric, width))
 
 
 def cell_text(value: Any) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from farm.store.layout import Store
 from tests.support.command import invoke
-from tests.support.stores import add_run, add_series, records, result
+from tests.support.stores import add_run, add_series, damage, records, result
 
 MOVES = {
     "newly_failing": ({}, {"status": "timeout"}),
@@ -87,3 +87,16 @@ def test_a_branch_against_the_nightly_where_a_new_case_fails(store):
     add_run(store, [result("Add"), result("New", status="failed")], track="branch")
     [added] = records(store, "diff", "latest@nightly", "latest@branch", status=1)
     assert (added["change"], added["before"], added["after"]) == ("added", None, "failed")
+
+
+def test_previous_is_of_the_same_soc(store):
+    for status in ("passed", "failed"):
+        add_run(store, [result(status=status)])
+        add_run(store, [result(status=status, soc="Ascend950")])
+    (found,) = records(store, "diff", "previous", "latest", status=1)
+    assert (found["change"], found["soc"]) == ("newly_failing", "Ascend950")
+    add_run(store, [result()], track="branch")
+    (found,) = records(store, "diff", "latest@default", "latest@branch")
+    assert (found["change"], found["soc"]) == ("fixed", "Ascend910B")
+    damage(store, store.runs()[-2])
+    records(store, "diff", "latest@default", "latest@branch", status=3)

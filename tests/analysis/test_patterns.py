@@ -88,21 +88,31 @@ def test_socs_swept_one_after_the_other_are_compared(store):
 
 
 @pytest.mark.parametrize(
-    ("output_hash", "change", "stale"),
+    ("second", "change", "stale"),
     [
-        ("aa", {"labels": {"commit": "2"}}, True),
-        ("aa", {"plugins": {"k.py": "2"}}, True),
-        ("aa", {"builds": {"node1": {"libatb": "2"}}}, True),
-        ("aa", {}, False),
-        ("bb", {"labels": {"commit": "2"}}, False),
+        ({}, {"labels": {"commit": "2"}, "artifacts": None}, True),
+        ({}, {"labels": {"commit": "2"}, "artifacts": "2"}, True),
+        ({}, {"plugins": {"k.py": "2"}}, True),
+        ({}, {}, False),
+        ({}, {"labels": {"commit": "2"}}, False),
+        ({}, {"builds": {"node1": {"libatb": "2"}}}, False),
+        ({"libraries": '{"k.so":"2"}'}, {"labels": {"commit": "2"}, "artifacts": "2"}, False),
+        ({"output_hash": "bb"}, {"plugins": {"k.py": "2"}}, False),
     ],
 )
-def test_the_same_wrong_bits_from_a_new_build(store, output_hash, change, stale):
+def test_the_same_wrong_bits_from_an_old_binary(store, second, change, stale):
     build = {
         "labels": {"commit": "1"},
         "plugins": {"k.py": "1"},
         "builds": {"node1": {"libatb": "1"}},
+        "artifacts": "1",
     }
-    found(store, [result(status="failed", output_hash="aa")], **build)
-    patterns = found(store, [result(status="failed", output_hash=output_hash)], **build | change)
-    assert ("stale_binary" in patterns) == stale
+    wrong = result(status="failed", output_hash="aa", libraries='{"k.so":"1"}')
+    found(store, [wrong], **build)
+    assert ("stale_binary" in found(store, [wrong | second], **build | change)) == stale
+
+
+def test_a_bug_that_is_unfixed_for_a_second_night_is_no_stale_binary(store):
+    for commit in "12":
+        wrong = result(status="failed", output_hash="aa")
+        assert "stale_binary" not in found(store, [wrong], labels={"commit": commit})

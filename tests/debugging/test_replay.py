@@ -5,7 +5,9 @@ import pytest
 
 from farm.formats.loading import load
 from tests.support.command import invoke, spawn
-from tests.support.sweeps import results
+from tests.support.rows import add_row, write_rows
+from tests.support.stores import add_run, records
+from tests.support.sweeps import attempts, results
 
 
 def replay(store, *args, status=1):
@@ -117,3 +119,35 @@ def test_bad_requests(swept, args, message):
     done = invoke("replay", *args, "--results", swept)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+SLIP = """
+import farm
+
+@farm.implementation("ElewiseOperation", provider="mine")
+def add(inputs, params):
+    total = inputs[0].double() + inputs[1].double()
+    if total.shape[-1] % 64 and total.shape[-1] > 32 and inputs[0].element_size() == 2:
+        total *= 1.003
+    return [total.to(inputs[0].dtype)]
+"""
+
+
+def test_a_slip_that_still_passes_is_explained_probed_and_shrunk(store, tmp_path):
+    (tmp_path / "slip.py").write_text(SLIP)
+    cases = write_rows(tmp_path / "cases.csv", [add_row("slip", "48,200")])
+    flags = ["--plugin", tmp_path / "slip.py", "--workers", 1, "--results", store.root]
+    assert spawn("run", cases, *flags).returncode == 0
+    (slipped,) = attempts(store.root)
+    sound = {name: slipped[name] for name in slipped if name not in ("run_id", "started_at")}
+    add_run(store, [sound | {"error_ratio": slipped["error_ratio"] / 8}], day=0)
+
+    (regression,) = records(store, "explain", "slip")["regressions"]
+    assert (regression["kind"], regression["after"]) == ("precision", slipped["error_ratio"])
+    assert regression["group"] in invoke("explain", "slip", "--results", store.root).stdout
+    small = tmp_path / "small.csv"
+    _, *probes, shrunk = replay(store.root, "slip", "--probe", "--shrink", "-o", small, status=0)
+    cured = {step["step"]: step["cured"] for step in probes}
+    assert cured == {"float32": True, "aligned": True, "ones": False, "again": False}
+    assert load([small]).cases[0].shapes == ((1, 33), (1, 33))
+    assert shrunk["error_ratio"] > slipped["error_ratio"] / 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from farm.errors import FarmError
 from farm.process.command import Finished, run_command
-from farm.versions import DIRTY
+from farm.versions import DIRTY, short
 
 _GIT_S = 600
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -35,11 +35,6 @@ class Revision:
     @property
     def name(self) -> str:
         return self.commit + DIRTY * bool(self.edits)
-
-
-def short(name: str) -> str:
-    """Cuts each full hash in `name` to ten digits."""
-    return re.sub(r"\b([0-9a-f]{10})[0-9a-f]{30,54}\b", r"\1", name)
 
 
 def detached_environment() -> dict[str, str]:

@@ -17,10 +17,11 @@ from farm.cases.model import CaseFile
 from farm.errors import FarmError, Incomplete
 from farm.execution.building import snapshot
 from farm.execution.building.cache import entry
-from farm.execution.building.repository import Repository, Revision, detached_environment, short
+from farm.execution.building.repository import Repository, Revision, detached_environment
 from farm.fields import JobPath, OneOrMore
 from farm.process.command import run_command
 from farm.settings import Section
+from farm.versions import short
 
 log = logging.getLogger(__name__)
 
