@@ -11,6 +11,7 @@ from farm.enums import StrEnum
 
 if TYPE_CHECKING:
     from farm.cases.model import Case
+    from farm.peaks import Cost
 
 
 class Status(StrEnum):
@@ -85,6 +86,17 @@ class Accuracy:
 
 
 @dataclass(frozen=True, slots=True)
+class LaunchedKernel:
+    """One kernel's part in one execution."""
+
+    name: str
+    core: str
+    """As the profiler names it, such as `AI_CORE`, `AI_VECTOR_CORE` or `AI_CPU`."""
+    launches: int
+    us: float
+
+
+@dataclass(frozen=True, slots=True)
 class Timing:
     latency_us: float
     timing_method: str
@@ -101,6 +113,19 @@ class Timing:
     """On a CPU, the time of some work that never changes. It shows how fast the host was."""
     disturbed: bool = False
     """Another process used the device or the core, so history leaves this measurement out."""
+    kernel_us: float | None = None
+    """The profiler's time of the kernels alone. Where there is one, it is the latency too."""
+    kernels: tuple[LaunchedKernel, ...] = ()
+    pipes: Mapping[str, float] = field(default_factory=dict)
+    """The share of cycles for which each pipe was busy, weighted by the kernels' times."""
+
+
+@dataclass(frozen=True, slots=True)
+class PendingTiming(Timing):
+    """Stands for a kernel time until its profiler's session has been read. It is never stored."""
+
+    steps: tuple[int, ...] = ()
+    baseline_steps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +143,8 @@ class Outcome:
     deterministic: bool | None = None
     """Whether executions on the same inputs gave the same bits. None if there was only one."""
     timing: Timing | None = None
+    cost: Cost | None = None
+    """The work that a timed case must do."""
     cycles: int | None = None
     measures: dict[str, float] = field(default_factory=dict)
     """The values of measures that have no stored column of their own."""

@@ -36,6 +36,8 @@ class Section(BaseModel):
 
 
 class TimingSettings(Section):
+    method: Literal["clock", "profiler", "pipes"] = "clock"
+    """`profiler` times the kernels alone. `pipes` also reads an NPU's counters."""
     cache: Literal["warm", "cold"] = "warm"
     budget_s: PositiveFloat = 1.0
     """Sampling ends here even if the median has not settled."""

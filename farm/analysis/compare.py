@@ -46,6 +46,10 @@ class CasePair:
     right_error_ratio: float | None
     error_difference: float | None
     """Right less left, where both were measured alike."""
+    left_roofline_share: float | None
+    right_roofline_share: float | None
+    share_ratio: float | None
+    """Right over left, where there is a speedup. Under 1, the right is further from its limit."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class SocComparison:
     one_sided: list[CasePair]
     """Passing on one side only."""
     pairs: list[CasePair]
+    geomean_share_ratio: float | None
+    slower: int
+    """Counts the pairs that are slower on the right, and have a `share_ratio`."""
+    slower_in_share: int
+    """Counts those of them that are also further from their limit on the right."""
 
 
 def soc_among(results: pa.Table, typed: str) -> str:
@@ -102,6 +111,8 @@ def compare(results: pa.Table, left: str, right: str) -> SocComparison:
         else:
             ambiguous.append(ones[0]["case_name"])
     speedups = [pair.speedup for pair in pairs if pair.speedup]
+    ratios = [pair.share_ratio for pair in pairs if pair.share_ratio]
+    of_slower = [p.share_ratio for p in pairs if p.share_ratio and p.speedup and p.speedup < 1]
     return SocComparison(
         left,
         right,
@@ -115,6 +126,9 @@ def compare(results: pa.Table, left: str, right: str) -> SocComparison:
         by_dtype=_means(pairs, "dtype"),
         one_sided=[p for p in pairs if [p.left_status, p.right_status].count(Status.PASSED) == 1],
         pairs=pairs,
+        geomean_share_ratio=geometric_mean(ratios) if ratios else None,
+        slower=len(of_slower),
+        slower_in_share=sum(ratio < 1 for ratio in of_slower),
     )
 
 
@@ -136,6 +150,7 @@ def _pair(left: Record, right: Record, paired_by: str) -> CasePair:
         return None not in (left[measure], right[measure]) and left[method] == right[method]
 
     timed, measured = alike("latency_us", "timing_method"), alike("error_ratio", "error_basis")
+    shares = left["roofline_share"], right["roofline_share"]
     return CasePair(
         case_name=left["case_name"],
         right_case_name=right["case_name"],
@@ -156,6 +171,9 @@ def _pair(left: Record, right: Record, paired_by: str) -> CasePair:
         left_error_ratio=left["error_ratio"],
         right_error_ratio=right["error_ratio"],
         error_difference=right["error_ratio"] - left["error_ratio"] if measured else None,
+        left_roofline_share=shares[0],
+        right_roofline_share=shares[1],
+        share_ratio=shares[1] / shares[0] if timed and all(shares) else None,
     )
 
 

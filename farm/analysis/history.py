@@ -15,7 +15,7 @@ from farm.analysis.columns import Bools, Columns, Floats, Ints
 from farm.analysis.lines import Lines, collapse
 from farm.analysis.unreadable_rows import former_ids, with_former_ids
 from farm.measures import LATENCY, Measure, measure_columns
-from farm.outcome import NOT_RUN, Status, is_intended_skip
+from farm.outcome import NOT_RUN, LaunchedKernel, Status, is_intended_skip
 from farm.store.baselines import home
 from farm.store.details import Details
 from farm.store.layout import Store
@@ -51,7 +51,7 @@ _TEXT = (
     "libraries",
 )
 """Columns that have few distinct values."""
-_OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us", "fixed_work_us")
+_OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us", "fixed_work_us", "kernel_us")
 
 
 class History:
@@ -84,6 +84,7 @@ class History:
         """Returns the lines of a measure in which regressions are sought: those of passes."""
         self._names = cache(lambda run: _read_names(store, sound[run], former))
         self._details = cache(lambda run: _read_details(store, sound[run]))
+        self._kernels = cache(lambda run: _read_kernels(store, sound[run]))
 
     @cached_property
     def status(self) -> Lines:
@@ -152,6 +153,13 @@ class History:
     def details(self, row: int) -> Details:
         """Returns the details of a result whose case has files. Others get empty details."""
         return Details.of(self._details(int(self.run_of[row])).get(self.series(row)))
+
+    def kernels(self, row: int) -> list[LaunchedKernel]:
+        """Returns what the profiler saw, if it timed this result."""
+        if not self.columns.numbers("kernel_us")[row] > 0:
+            return []
+        kernels = self._kernels(int(self.run_of[row])).get(self.series(row))
+        return [LaunchedKernel(**each) for each in kernels.as_py()] if kernels else []
 
     @cached_property
     def _by_series(self) -> tuple[Ints, Ints, Ints]:
@@ -231,6 +239,12 @@ def _read_details(store: Store, run: Run) -> dict[tuple[str, ...], str]:
     table = _results_if_whole(store, run, [*Series._fields, "files", "details"])
     table = table.filter(pc.field("files").is_valid() & pc.field("details").is_valid())
     return dict(zip(_texts(table, Series._fields), table["details"].to_pylist(), strict=True))
+
+
+def _read_kernels(store: Store, run: Run) -> dict[tuple[str, ...], pa.ListScalar]:
+    table = _results_if_whole(store, run, [*Series._fields, "kernels"])
+    table = table.filter(pc.field("kernels").is_valid())
+    return dict(zip(_texts(table, Series._fields), table["kernels"], strict=True))
 
 
 def _results_if_whole(store: Store, run: Run, columns: Sequence[str]) -> pa.Table:

@@ -14,7 +14,7 @@ from farm.store.schema import Record
 _COLUMNS = (
     *("case_id", "case_name", "op", "dtype", "source_file", "source_line", "started_at"),
     *("soc", "target_soc", "provider", "device", "status", "known_failure", "disturbed"),
-    "reason",
+    *("reason", "roofline_share"),
 )
 
 
@@ -49,4 +49,6 @@ def _merged(rows: Sequence[Record]) -> Record:
             values = [row[name] for row in measured if not row["disturbed"]]
             merged[name] = median(values) if values else None
             merged["disturbed"] += [measure.name] * (len(values) < len(measured))
+    shares = [row["roofline_share"] for row in rows if sound and not row["disturbed"]]
+    merged["roofline_share"] = median(filter(None, shares)) if any(shares) else None
     return merged

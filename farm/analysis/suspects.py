@@ -3,12 +3,16 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from farm.analysis.history import History
+from farm.outcome import LaunchedKernel
 from farm.store.runs import Run
+
+_MOST_KERNELS = 3
+_LONGEST_NAME = 80
 
 
 class _Scene(NamedTuple):
@@ -35,11 +39,12 @@ class Suspects:
         old, new = (self._facts(self._scene(row)) for row in (good_row, bad_row))
         moved = old.get("node") != new.get("node")
         idle = ("node", "card") if simulated else ("card",) if moved else ()
-        return tuple(
+        differences = (
             f"{name} {old[name]}{'..' if name == 'commit' else ' -> '}{value}"
             for name, value in new.items()
             if old.get(name, value) != value and name not in idle
         )
+        return (*_of_kernels(*map(self._history.kernels, (good_row, bad_row))), *differences)
 
     def _scene(self, row: int) -> _Scene:
         history = self._history
@@ -51,6 +56,27 @@ class Suspects:
         card = None if device == "cpu" else device_id
         libraries = history.columns.text("libraries", row)
         return _Scene(int(history.run_of[row]), node, card, files, tuple(tools), libraries)
+
+
+def _of_kernels(old: Sequence[LaunchedKernel], new: Sequence[LaunchedKernel]) -> Iterator[str]:
+    before, after = (Counter({(k.name, k.core): k.launches for k in of}) for of in (old, new))
+    if not (before and after) or before == after:
+        return
+    gone, added = before - after, after - before
+    if moved := {key: count for key, count in added.items() if key[1] == "AI_CPU"}:
+        yield f"now on the AI CPU: {_listed(moved)}"
+    if gone and added:
+        yield f"other kernels: {_listed(gone)} -> {_listed(added)}"
+    else:
+        yield f"{'more' if added else 'fewer'} kernels: {_listed(added or gone)}"
+
+
+def _listed(kernels: Mapping[tuple[str, str], int]) -> str:
+    names = [
+        name[:_LONGEST_NAME] + f" x{count}" * (count > 1) for (name, _), count in kernels.items()
+    ]
+    rest = len(names) - _MOST_KERNELS
+    return ", ".join(names[:_MOST_KERNELS]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _facts(run: Run, scene: _Scene) -> dict[str, str]:

@@ -59,12 +59,21 @@ def _show(found: "SocComparison") -> None:
     )
     if found.geomean_speedup:
         click.echo(f"{right} is {found.geomean_speedup:.3g}x as fast as {left} (geometric mean)")
+    if ratio := found.geomean_share_ratio:
+        click.echo(f"In share of its own limit, {right} reaches {ratio:.3g}x of what {left} does")
+    if found.slower:
+        click.echo(
+            f"Slower on {right}: {found.slower:,}. Of those, slower in share of its own limit too: "
+            f"{found.slower_in_share:,}"
+        )
     if found.untimed:
         click.echo(f"{found.untimed:,} pairs have no speedup, as a timing was disturbed or unlike")
     timed = sorted((pair for pair in found.pairs if pair.speedup), key=lambda p: p.speedup or 0)
     ends = timed[:_ENDS] + timed[_ENDS:][-_ENDS:]
     erring = [pair for pair in found.pairs if pair.error_difference]
     erring.sort(key=lambda pair: -abs(pair.error_difference or 0))
+
+    shares = ["left_roofline_share", "right_roofline_share"] * bool(found.geomean_share_ratio)
 
     def of_pairs(*measures: str) -> list[str]:
         return ["case_name", "op", f"left_{measures[0]}", f"right_{measures[0]}", *measures[1:]]
@@ -73,7 +82,7 @@ def _show(found: "SocComparison") -> None:
         ("Passing on one side only", found.one_sided, of_pairs("status")),
         ("By operator", found.by_op, None),
         ("By dtype", found.by_dtype, None),
-        ("Lowest and highest speedups", ends, of_pairs("latency_us", "speedup")),
+        ("Lowest and highest speedups", ends, of_pairs("latency_us", "speedup", *shares)),
         (
             "Largest differences in error",
             erring[:_ENDS],

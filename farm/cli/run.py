@@ -48,6 +48,11 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
     type=click.Choice(["shard", "case", "all"]),
     help="A fresh executor for each perf shard, each perf case, or every case.",
 )
+@click.option(
+    "--timing",
+    type=click.Choice(["clock", "profiler", "pipes"]),
+    help="Time whole calls, or the kernels alone, or those and an NPU's pipes.  [default: clock]",
+)
 @click.option("--compare", metavar="METHOD", help="Such as mixed, stat_rel_err or cosine.")
 @click.option("--tolerance", multiple=True, callback=pairs, metavar="K=V", help="Its options.")
 @click.option("--third-party", metavar="PROVIDER", help="What cross_check measures against.")
@@ -166,6 +171,8 @@ def _flags(options: dict[str, Any]) -> dict[str, Any]:
     }
     if fields.pop("no_history", False):
         fields["history"] = False
+    if method := fields.get("timing"):
+        fields["timing"] = {"method": method}
     if roles := fields.get("dump"):
         dump["roles"] = _DUMP_ROLES if "full" in roles else roles
     return fields | {"dump": dump}

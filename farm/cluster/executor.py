@@ -20,6 +20,7 @@ from farm.cluster.holder import oom_kills
 from farm.devices.base import DEVICES, CannotOpen, DidNotStart, Fault
 from farm.errors import FarmError, describe
 from farm.outcome import NOT_RUN, Outcome, Status
+from farm.peaks import Peaks
 from farm.process import reaper
 from farm.process.output_log import read_log, redirect_output
 from farm.settings import Settings
@@ -179,6 +180,17 @@ class Executor:
                     break
             file.seek(0)
             return file.read()
+
+    def measure_peaks(self) -> Peaks:
+        from farm.execution.peak_measurement import measure_peaks
+
+        return measure_peaks(self._device)
+
+    def share_profiler(self) -> None:
+        self._context.kernel_timer.is_shared = True
+
+    def finish_profiler(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        return self._context.kernel_timer.finish(outcomes)
 
     def _run(self, case: Case) -> Outcome:
         from farm.formats.running import run_case

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from farm.cases.model import CaseFile
+from farm.peaks import Peaks
 from farm.process.environment import Environment
 from farm.settings import Settings
 from farm.socs import Soc
@@ -17,6 +18,19 @@ class Quarantine(Protocol):
 
     def add(self, device_id: str, reason: str, soc: Soc | None) -> None:
         """Takes a device out of use. It may raise OSError."""
+
+
+class KnownPeaks(Protocol):
+    """What each chip can do at best. It outlives the sweep."""
+
+    def are_due(self, chip: str) -> bool:
+        """Says whether the chip's peaks should be measured."""
+
+    def add(self, chip: str, peaks: Peaks) -> None:
+        """It may raise OSError."""
+
+    def give_up(self, chip: str) -> None:
+        """The chip's peaks are then no longer due in this sweep."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +52,4 @@ class SweepSetup:
     """The operators that the sweep's rows name."""
     artifacts: CaseFile | None = None
     """The archive of the build under test. Each node unpacks it into its $FARM_BUILD."""
+    peaks: KnownPeaks | None = None

@@ -5,15 +5,18 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from itertools import groupby
 
 from farm.cluster.calls import Died, Lost, cancel_all, from_executor, gather_all
 from farm.cluster.lease import DeviceLease
+from farm.cluster.perf_shards import measure_peaks, one_profiler_session
 from farm.cluster.remote import Bounds, Deliver, RemoteExecutor
 from farm.cluster.setup import SweepSetup
 from farm.cluster.sharding import FUNC_SHARD_S, Shard
 from farm.cluster.tasks import Attempt, Task, Uncertainty
+from farm.devices.base import DEVICES
 from farm.outcome import Outcome, Status
 
 _JOIN_S = 120
@@ -35,7 +38,8 @@ class ShardRun:
         self._leases = leases
         # Ascend's runtime takes visible ids only in ascending order.
         self._ranks = sorted(leases[: shard.need.ranks], key=lambda lease: lease.holding.card or 0)
-        self._report = report
+        self._report = self._report_finished = report
+        self._setup = setup
         self._tasks = deque(shard.tasks)
         self._unprobed: Attempt | None = None
         """The attempt that broke its executor, until a fresh one has probed the device."""
@@ -92,22 +96,40 @@ class ShardRun:
         if need.perf:
             for neighbour in self._leases:
                 await neighbour.quiet()
+            executor = await self._after_peaks(executor)
         if want_spare or (lease.replacements and not self._in_order):
             lease.warm_spare(while_timing=need.perf)
         tasks = list(self._tasks)
         start = time.monotonic()
-        for _, of_one_target in groupby(tasks, lambda task: task.target):
-            if not self._unprobed:
-                await self._run_on(lease, executor, list(of_one_target), self._finish)
+        async with self._profiler_session(executor) as self._report_finished:
+            for _, of_one_target in groupby(tasks, lambda task: task.target):
+                if not self._unprobed:
+                    await self._run_on(lease, executor, list(of_one_target), self._finish)
         estimated = sum(task.estimate_s for task in tasks[: len(tasks) - len(self._tasks)])
         if not self._unprobed:
             self._slowdown = max(1, (time.monotonic() - start) / max(estimated, 1e-6))
+
+    async def _after_peaks(self, executor: RemoteExecutor) -> RemoteExecutor:
+        if await measure_peaks(executor, self._setup.peaks):
+            return executor
+        await self._ranks[0].retire()
+        return await self._ranks[0].ready(self._need.target)
+
+    def _profiler_session(
+        self, executor: RemoteExecutor
+    ) -> AbstractAsyncContextManager[Callable[[Attempt], None]]:
+        profiled = self._need.perf and self._setup.settings.timing.method != "clock"
+        if profiled and not self._in_order and DEVICES[self._ranks[0].slot.kind].has_slow_profiler:
+            return one_profiler_session(executor, self._report)
+        return nullcontext(self._report)
 
     async def _run_gang(self) -> None:
         target = self._need.target
         executors = await gather_all(
             [lease.ready(target, gang=self._ranks) for lease in self._ranks]
         )
+        if self._need.perf and not await measure_peaks(executors[0], self._setup.peaks):
+            raise Lost("its executor failed to measure the chip's peaks")
         meeting_point = self._ranks[0].holding.folder / f"gang-{executors[0].name}"
         leader = executors[0].identity
         joins = [
@@ -169,7 +191,7 @@ class ShardRun:
         attempt = Attempt(task, lease.place(task.target), outcome, uncertainty, after_others)
         if outcome.poisoned:
             self._unprobed, attempt = attempt, replace(attempt, uncertainty=Uncertainty.PROBING)
-        self._report(attempt)
+        self._report_finished(attempt)
 
 
 def _merged(

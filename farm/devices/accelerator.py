@@ -104,8 +104,12 @@ class Accelerator(Device):
     def _ballast(self) -> Tensor:
         import torch
 
-        cache = getattr(self.runtime.get_device_properties(self.index), "L2_cache_size", 0)
-        return torch.empty(2 * (cache or 192 << 20), dtype=torch.int8, device=self.name)
+        return torch.empty(2 * self.cache_bytes, dtype=torch.int8, device=self.name)
+
+    @property
+    def cache_bytes(self) -> int:
+        properties = self.runtime.get_device_properties(self.index)
+        return int(getattr(properties, "L2_cache_size", 0)) or 192 << 20
 
     def release_cached_memory(self) -> None:
         self.runtime.empty_cache()

@@ -16,7 +16,11 @@ from farm.registry import Registry
 from farm.socs import Soc
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from torch import Tensor
+
+    from farm.profilers.base import Session
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +72,8 @@ class Device(ABC):
     collective_backend: ClassVar[str]
     clock: ClassVar[str]
     """What `time_us` reads, as named in `timing_method`."""
+    has_slow_profiler: ClassVar[bool] = False
+    """A session takes seconds, so the cases of a shard share one."""
 
     soc: str
     """The hardware's family, as results record it."""
@@ -125,8 +131,17 @@ class Device(ABC):
         """
 
     @abstractmethod
+    def start_profiler(self, scratch: Path, *, pipes: bool) -> Session:
+        """Only an NPU has counters for its `pipes`."""
+
+    @abstractmethod
     def flush_cache(self) -> None:
         """Pushes a case's tensors out of the device's cache."""
+
+    @property
+    @abstractmethod
+    def cache_bytes(self) -> int:
+        """The size of the cache that is nearest to the device's memory."""
 
     def release_cached_memory(self) -> None:
         """Makes the allocator give up the freed blocks that it keeps."""

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from farm.devices.base import DEVICES, Card, Device
+from farm.profilers.base import Session
 
 _CACHE_LINE = 64
 
@@ -45,31 +46,38 @@ class Cpu(Device):
             work()
         return (time.perf_counter_ns() - start) / 1000
 
+    def start_profiler(self, scratch: Path, *, pipes: bool) -> Session:
+        from farm.profilers.kineto import CpuSession
+
+        return CpuSession()
+
     def flush_cache(self) -> None:
         self._ballast[::_CACHE_LINE] = bytes(len(self._ballast) // _CACHE_LINE)
 
     @cached_property
     def _ballast(self) -> bytearray:
-        """Returns a buffer of twice the largest cache, up to a limit: few cores can fill all of
-        a shared one.
-        """
+        return bytearray(2 * self.cache_bytes)
+
+    @property
+    def cache_bytes(self) -> int:
+        """It has a limit, since few cores can fill all of a shared cache."""
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
         largest = max((int(size.read_text().strip("K\n")) << 10 for size in sizes), default=0)
-        return bytearray(min(max(2 * largest, 64 << 20), 256 << 20))
+        return min(max(largest, 32 << 20), 128 << 20)
 
     def free_memory(self) -> int:
         return available_memory()
 
     def peak_memory(self, work: Callable[[], object]) -> int:
         """Counts torch's allocations, as on a card. Resident size hides memory that is reused."""
-        from torch.autograd.profiler import profile
+        from farm.profilers.kineto import events_of, started
 
-        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or it announces every start and stop.
-        with profile(profile_memory=True) as profiler:
+        profiler = started(profile_memory=True)
+        try:
             work()
-        assert profiler.kineto_results
-        events = sorted(profiler.kineto_results.events(), key=lambda event: event.start_ns())
-        return max(accumulate((event.nbytes() for event in events), initial=0))
+        finally:
+            profiler.__exit__(None, None, None)
+        return max(accumulate((event.nbytes() for event in events_of(profiler)), initial=0))
 
 
 def available_memory(group: Path = Path("/sys/fs/cgroup")) -> int:

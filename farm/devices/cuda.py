@@ -9,6 +9,7 @@ from farm.devices.accelerator import Accelerator
 from farm.devices.base import DEVICES, Card, Unusable
 from farm.devices.tools import ask, integer, number
 from farm.errors import FarmError
+from farm.profilers.base import Session
 
 _FIELDS = "index,uuid,temperature.gpu,utilization.gpu,memory.used,memory.total,driver_version,name"
 _CPU_ONLY = "the installed torch is built without CUDA"
@@ -59,6 +60,11 @@ class Cuda(Accelerator):
                 break
             visible += named
         return visible
+
+    def start_profiler(self, scratch: Path, *, pipes: bool) -> Session:
+        from farm.profilers.kineto import CudaSession
+
+        return CudaSession(self.synchronize)
 
     def versions(self) -> dict[str, str]:
         import torch

@@ -18,6 +18,7 @@ from farm.devices.base import DEVICES, Card, Unusable
 from farm.devices.overhear import overheard
 from farm.devices.tools import ask, integer
 from farm.errors import FarmError, Unsupported, describe
+from farm.profilers.base import Session
 from farm.socs import Soc
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Npu(Accelerator):
     resource = "NPU"
     visibility_variable = "ASCEND_RT_VISIBLE_DEVICES"
     collective_backend = "hccl"
+    has_slow_profiler = True
     out_of_memory = re.compile(r"NPU out of memory|(?i:code)\D{0,5}207001")
     device_error = re.compile(
         r"(?i:code)\D{0,5}507\d{3}\b|EZ9999|UCE ERROR|HBM MULTI BIT ECC ERROR"
@@ -181,6 +183,11 @@ class Npu(Accelerator):
             self.spent = self.spent or warned is not None
         if warned:
             raise Unsupported(f"torch_npu ran {warned['op'] or warned['kernel']} on the CPU")
+
+    def start_profiler(self, scratch: Path, *, pipes: bool) -> Session:
+        from farm.profilers.ascend import NpuSession
+
+        return NpuSession(self.name, self.synchronize, scratch, pipes=pipes)
 
     def versions(self) -> dict[str, str]:
         queue = {name: os.environ.get(name, default) for name, default in _QUEUE_DEFAULTS.items()}

@@ -23,9 +23,10 @@ from farm.devices.cpu import Cpu
 from farm.devices.npu import Npu
 from farm.errors import FarmError, Unsupported, describe
 from farm.execution.context import Context
+from farm.execution.peak_measurement import measure_peaks
 from farm.formats.atb.row import parse_row
 from farm.formats.running import run_case
-from farm.outcome import Status
+from farm.outcome import Outcome, Status
 from farm.providers.native import Native
 from farm.settings import Settings, TimingSettings
 from farm.socs import Soc
@@ -96,6 +97,24 @@ def _events() -> str:
     host_ms = (time.perf_counter() - start) * 1000
     seen = f"a pause of 50 ms took {device_ms:.3g} by events and {host_ms:.3g} by the host"
     return _insist(40 <= device_ms <= 1.2 * host_ms, seen)
+
+
+def _profiler(method: str) -> str:
+    """A trace that is whole has every marker, and the same kernels between each two."""
+    x = _npu().put(torch.ones(1024, 1024, dtype=torch.float16))
+    settings = Settings(timing=TimingSettings.model_validate({"method": method, "budget_s": 0.1}))
+    context = Context(_npu(), settings)
+    pending = context.time(partial(torch.add, x, x), None, None)
+    [outcome] = context.kernel_timer.finish([Outcome(Status.PASSED, timing=pending)])
+    if not (timing := outcome.timing):
+        raise FarmError(outcome.reason or "it saw no kernel of an add")
+    kernels = ", ".join(f"{each.name} on {each.core}" for each in timing.kernels)
+    seen = f"{kernels}: {timing.latency_us:.3g} us, and {pending.latency_us:.3g} by events"
+    _insist(pending.latency_us / 1000 < timing.latency_us < 2 * pending.latency_us, seen)
+    if method == "profiler":
+        return seen
+    shares = ", ".join(f"{pipe} {share:.2f}" for pipe, share in timing.pipes.items() if share)
+    return _insist(shares and max(timing.pipes.values()) <= 1.05, shares or "no pipe was busy")
 
 
 def _memory() -> str:
@@ -220,6 +239,13 @@ CHECKS = (
     Check("probe", "A known-good product comes out right", "open", _probe),
     Check("copies", "Tensors reach the card and return bit for bit", "probe", _copies),
     Check("events", "Events give milliseconds", "probe", _events),
+    Check("profiler", "The profiler gives kernel times", "events", partial(_profiler, "profiler")),
+    Check(
+        "pipes", "It gives the pipes' shares, from 0 to 1", "profiler", partial(_profiler, "pipes")
+    ),
+    Check(
+        "peaks", "The chip's peaks can be measured", "events", lambda: str(measure_peaks(_npu()))
+    ),
     Check("memory", "Free and peak memory can be read", "probe", _memory),
     Check("formats", "A tensor can be stored as fractal_nz", "probe", _formats),
     Check("tags", "A tensor of rank 5 can be tagged as nd", "probe", _tags),

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from farm.cases.model import CaseFile
 from farm.devices.base import Device
+from farm.execution import timing
+from farm.execution.kernel_time import KernelTimer
 from farm.execution.user_code import UserFile
+from farm.outcome import Timing
 from farm.process.libraries import LoadedLibraries
 from farm.providers.base import PROVIDERS, Provider
 from farm.settings import Settings
@@ -35,6 +38,7 @@ class Context:
     libraries: LoadedLibraries | None = None
     hand_over_timing: Callable[[Callable[[], object]], None] | None = None
     """If this is set, a trial does not time its case, and passes the kernel's launch to this."""
+    kernel_timer: KernelTimer = field(default_factory=KernelTimer)
     _providers: dict[str, Provider] = field(default_factory=dict)
 
     def provider(self, name: str) -> Provider:
@@ -46,3 +50,13 @@ class Context:
         """Says where the kernel under test came from, if its provider has been used."""
         provider = self._providers.get(self.settings.provider)
         return provider.origin(op) if provider else {}
+
+    def time(
+        self, work: timing.Work, baseline: tuple[str, timing.Work] | None, samples: int | None
+    ) -> Timing:
+        """Times `work` by the job's method. The ranks of a collective give a count of `samples`."""
+        device, settings = self.device, self.settings.timing
+        if settings.method == "clock":
+            return timing.measure(device, settings, work, baseline, fixed_samples=samples)
+        timer = self.kernel_timer
+        return timer.record(device, settings, self.scratch, work, baseline, fixed_samples=samples)

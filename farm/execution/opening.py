@@ -63,3 +63,8 @@ def keep_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def return_freed_memory() -> None:
+    """Gives back what glibc has kept, so that it does not count against the next case."""
+    ctypes.CDLL(None).malloc_trim(0)

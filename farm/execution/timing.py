@@ -4,6 +4,7 @@ import math
 import resource
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -51,26 +52,35 @@ def measure(
     def take_round() -> list[float]:
         return [_take_sample(device, settings, *each) for each in zip(works, repeats, strict=True)]
 
-    if fixed_samples is None:
-        rounds, preempted = _sample(take_round, settings)
-    else:
-        rounds, preempted = [take_round() for _ in range(fixed_samples)], False
-    samples = list(zip(*rounds, strict=True))
+    def settled(rounds: Sequence[Sequence[float]]) -> bool:
+        columns = zip(*rounds, strict=True)
+        return len(rounds) % _ROUND == 0 and all(_settled(c, settings.precision) for c in columns)
 
-    low, median, high = map(float, np.percentile(samples[0], [25, 50, 75]))
-    baseline_median = float(np.median(samples[1])) if baseline else None
-    return Timing(
-        latency_us=median,
-        timing_method=method_name(device, settings),
-        latency_spread_us=high - low,
-        samples_us=samples[0],
-        baseline=baseline[0] if baseline else None,
-        baseline_latency_us=baseline_median,
-        speedup=baseline_median / median if baseline_median and median else None,
+    rounds, preempted = take_rounds(take_round, settings.budget_s, settled, fixed=fixed_samples)
+    samples = list(zip(*rounds, strict=True))
+    return replace(
+        summary(method_name(device, settings), samples[0], baseline and (baseline[0], samples[1])),
         peak_memory_bytes=peak,
         # With the lower time, a kernel that leaves the host busy cannot excuse its own slowdown.
         fixed_work_us=host_before and min(host_before, fixed_work_us()),
         disturbed=disturbed or preempted or device.used_by_others(),
+    )
+
+
+def summary(
+    method: str, samples: tuple[float, ...], baseline: tuple[str, Sequence[float]] | None
+) -> Timing:
+    """`baseline` is its name and its samples."""
+    low, median, high = map(float, np.percentile(samples, [25, 50, 75]))
+    baseline_median = float(np.median(baseline[1])) if baseline else None
+    return Timing(
+        latency_us=median,
+        timing_method=method,
+        latency_spread_us=high - low,
+        samples_us=samples,
+        baseline=baseline[0] if baseline else None,
+        baseline_latency_us=baseline_median,
+        speedup=baseline_median / median if baseline_median and median else None,
     )
 
 
@@ -122,26 +132,31 @@ def _warm_up(device: Device, work: Work, *, in_step: bool) -> int:
     return math.ceil(_SAMPLE_US / max(fastest, 1))
 
 
-def _sample(
-    take_round: Callable[[], list[float]], settings: TimingSettings
-) -> tuple[list[list[float]], bool]:
-    """Returns the rounds in which this thread kept its core.
+def take_rounds(
+    take_round: Callable[[], T],
+    budget_s: float,
+    enough: Callable[[list[T]], bool],
+    *,
+    fixed: int | None,
+    needs_core: bool = True,
+) -> tuple[list[T], bool]:
+    """Returns the rounds in which this thread kept its core, once they are `enough`.
 
-    If they are too few, it returns all rounds and True.
+    If time is up and they are too few, it returns all rounds and True.
     """
-    rounds: list[list[float]] = []
-    clean: list[list[float]] = []
-    deadline = time.perf_counter() + settings.budget_s
+    if fixed is not None:
+        return [take_round() for _ in range(fixed)], False
+    rounds: list[T] = []
+    clean: list[T] = []
+    deadline = time.perf_counter() + budget_s
     while len(clean) < _MOST_SAMPLES and (
         len(rounds) < _FEWEST_SAMPLES or time.perf_counter() < deadline
     ):
         taken, kept_core = _watched(take_round)
         rounds.append(taken)
-        if kept_core:
+        if kept_core or not needs_core:
             clean.append(taken)
-            if len(clean) % _ROUND == 0 and all(
-                _settled(each, settings.precision) for each in zip(*clean, strict=True)
-            ):
+            if enough(clean):
                 break
     preempted = len(clean) < min(_FEWEST_SAMPLES, len(rounds) / 2)
     return rounds if preempted else clean, preempted

@@ -246,9 +246,7 @@ class Trial:
         instruments, random_state = guards.instruments(device), torch.get_rng_state()
         with under_test(device):
             samples = _COLLECTIVE_SAMPLES if self._in_step else None
-            measured = timing.measure(
-                device, self._settings.timing, launch, baseline, fixed_samples=samples
-            )
+            measured = self._workload.context.time(launch, baseline, samples)
             if replaced := guards.replaced_instrument(instruments, guards.instruments(device)):
                 return failed(outcome, replaced)
             self._last = _Execution(results, guards.fetch_outputs(device, results))
@@ -267,6 +265,7 @@ class Trial:
         return replace(
             outcome,
             timing=replace(measured, peak_memory_bytes=peak, host_total_us=total),
+            cost=self._workload.cost(self._last.outputs),
             details=outcome.details | ({"host_times_us": parts} if parts else {}),
         )
 

@@ -11,8 +11,10 @@ from torch import Tensor
 from farm.cases.model import Case
 from farm.execution.context import Context
 from farm.execution.variation import OWN, Variation
+from farm.peaks import Cost
 from farm.precision.rule import Rule
 from farm.providers.buffers import Buffers, OutputLayout
+from farm.tensors.dtypes import total_bytes
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,10 @@ class Workload(ABC):
         """Describes the buffers that a kernel gets if it asks for `outputs`."""
         dtypes = self.criteria(goldens.tensors, goldens).dtypes
         return [OutputLayout(g.shape, d) for g, d in zip(goldens.tensors, dtypes, strict=True)]
+
+    def cost(self, outputs: Sequence[Tensor]) -> Cost:
+        """Counts the least work that gives these outputs from the row's own inputs."""
+        return Cost(total_bytes(*self.inputs, *outputs))
 
     def reshaped(self, outputs: Sequence[Tensor], goldens: Goldens) -> Sequence[Tensor]:
         """Gives outputs the shapes of the goldens, where the format allows the two to differ."""

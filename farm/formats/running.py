@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from farm.cases.model import Case
+from farm.cases.model import Case, Kind
 from farm.devices.base import DEVICES, Device
 from farm.execution import process_state
 from farm.execution.blame import outcome_of_exception
@@ -62,6 +62,8 @@ def run_case(case: Case, context: Context) -> Outcome:
         outcome = outcome_of_exception(error, case, context.device)
     if origin := context.origin(case.op):
         outcome = replace(outcome, details=outcome.details | origin)
+    if case.kind is Kind.PERF and not context.kernel_timer.is_shared:
+        [outcome] = context.kernel_timer.finish([outcome])
     poisoned = outcome.poisoned or context.device.spent
     seconds = time.perf_counter() - start
     libraries = context.libraries.hashes() if context.libraries else {}

@@ -20,6 +20,7 @@ from farm.fields import JobPath, OneOrMore, SocName
 from farm.formats.base import FORMATS
 from farm.job.known_failures import KnownFailure
 from farm.job.selection import Selection
+from farm.peaks import Overrides
 from farm.process.environment import Environment
 from farm.settings import RESUMABLE, FormatOptions, Settings
 from farm.socs import Soc
@@ -65,6 +66,7 @@ class Job(Settings, Environment):
     """Host memory for one executor."""
     confirm: Annotated[bool, RESUMABLE] = True
     """If this is set, a perf case is measured again when it looks slower than its history."""
+    peaks: Overrides = {}
     known_failures: Annotated[OneOrMore[KnownFailure], RESUMABLE] = ()
     strict: Annotated[bool, RESUMABLE] = False
 

@@ -19,7 +19,7 @@ from farm.precision.rule import PrecisionType
 from farm.registry import Registry
 from farm.socs import Soc
 from farm.tensors.draws import Draws
-from farm.tensors.dtypes import cast
+from farm.tensors.dtypes import cast, total_bytes
 
 
 class Params(BaseModel):
@@ -138,6 +138,15 @@ class Operator(Params):
     def updates(self) -> Sequence[int]:
         """The inputs that it writes. Without outputs, they are what is compared."""
         return ()
+
+    # The least work that any kernel must do. `outputs` are the tensors that it writes.
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        """Override this if only a part of some tensor is read or written."""
+        return total_bytes(*inputs, *outputs)
+
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int | None:
+        return None
 
     # Judging
 

@@ -71,6 +71,10 @@ class GroupedMatmulInplaceAdd(Operator):
     def precision_type(self) -> PrecisionType:
         return PrecisionType.VECTOR_FUSION
 
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        ends = inputs[2]
+        return 2 * int(ends[-1]) * (outputs[0].numel() // len(ends))
+
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         m = min(width, 128)
@@ -163,6 +167,10 @@ class StridedBatchMatmul(Operator):
         for targets in self._targets(written):
             targets.fill_(True)
         return [torch.where(written, expected[0], actual[0])]
+
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        operands = self._operands(inputs[0].flatten(), inputs[1].flatten())
+        return sum(2 * left.numel() * right.shape[-1] for left, right in operands)
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:

@@ -24,6 +24,7 @@ from farm.operators.values import (
 )
 from farm.socs import Soc
 from farm.tensors.draws import Draws
+from farm.tensors.dtypes import total_bytes
 
 _BOTH, _KEY_ONLY, _BOTH_IN_NZ = range(3)
 _ROPE_HEADS = 2
@@ -138,6 +139,11 @@ class ReshapeAndCache(Mover):
     @property
     def aliases(self) -> dict[int, int]:
         return {output: self._count + output for output in range(self._count)}
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        news, slots = inputs[: self._count], inputs[-1]
+        kept = int((slots[: len(news[0])] >= 0).sum())
+        return total_bytes(slots) + 2 * kept * total_bytes(*(new[:1] for new in news))
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
@@ -254,6 +260,10 @@ class KvCache(Mover):
     def updates(self) -> list[int]:
         return [2]
 
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        new, layer, _, *lists = inputs
+        return total_bytes(new, new, layer, *lists)
+
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         batch, hidden = min(rows, 4), round_up(min(width, 1024), 32)
@@ -333,6 +343,13 @@ class BlockCopy(Mover):
     @property
     def updates(self) -> list[int]:
         return [0, 1]
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        keys, values, *lists = inputs
+        read, written = _copies(*lists)
+        return total_bytes(*lists) + (len(read.unique()) + len(written)) * total_bytes(
+            keys[0], values[0]
+        )
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:

@@ -71,6 +71,7 @@ _TESTS = (
     ElewiseMode.NOT,
 )
 _UNARY = (ElewiseMode.COS, ElewiseMode.SIN, ElewiseMode.NEG, ElewiseMode.TANH, ElewiseMode.NOT)
+_ARITHMETIC = (ElewiseMode.ADD, ElewiseMode.SUB, ElewiseMode.MUL, ElewiseMode.MULS, ElewiseMode.DIV)
 _SATURATING = (ElewiseMode.MUL, ElewiseMode.DIV)
 _PER_CHANNEL = (ElewiseMode.QUANT_PER_CHANNEL, ElewiseMode.DEQUANT_PER_CHANNEL)
 
@@ -239,6 +240,9 @@ class Elewise(Operator):
             return PrecisionType.COMPUTE_INTEGER
         quantizes = mode == ElewiseMode.QUANT or mode >= ElewiseMode.QUANT_PER_CHANNEL
         return PrecisionType.COMPUTE_QUANT if quantizes else PrecisionType.COMPUTE_FLOAT
+
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int | None:
+        return outputs[0].numel() if self.elewise_type in _ARITHMETIC else None
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:

@@ -16,6 +16,7 @@ from farm.operators.slicing import Mover
 from farm.operators.values import SPREAD, defined_if, integers_for, uniform_for, within
 from farm.socs import Soc
 from farm.tensors.draws import Draws
+from farm.tensors.dtypes import total_bytes
 
 _ADD, _ADD_VALID = 1, 2
 
@@ -70,6 +71,10 @@ class Gather(Mover):
 
     def _shape(self, x: Shape, indices: Shape) -> Shape:
         return (*x[: self.axis], *indices[self.batch_dims :], *x[self.axis + 1 :])
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        x, indices = inputs
+        return min(total_bytes(x), total_bytes(*outputs)) + total_bytes(indices, *outputs)
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
@@ -150,6 +155,12 @@ class IndexAdd(Operator):
     def aliases(self) -> dict[int, int]:
         return {0: 0}
 
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        var, indices, updates, scalar = inputs
+        if self.index_type != _ADD:
+            indices, updates = indices[: int(scalar)], updates[: int(scalar)]
+        return total_bytes(indices, updates) + 2 * min(total_bytes(var), total_bytes(updates))
+
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         shapes = [(rows, width), (rows + 1,), (rows + 1, width), (1,)]
@@ -212,6 +223,11 @@ class ScatterElementsV2(Operator):
         landed = (actual[0].gather(-1, places) == updates).int()
         legal = torch.zeros_like(x, dtype=torch.int32).scatter_add(-1, places, landed).bool()
         return [torch.where(legal, actual[0], expected[0]), *expected[1:]]
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        x, indices, updates = inputs
+        touched = min(x.numel(), indices.numel()) * x.itemsize
+        return total_bytes(indices, updates) + touched * (2 if self.mode else 1)
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:

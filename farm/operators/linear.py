@@ -220,6 +220,9 @@ class Linear(Operator):
     def reduction(self, inputs: Sequence[TensorSpec]) -> int:
         return self._x_sizes(inputs[0]).columns
 
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        return 2 * outputs[0].numel() * inputs[0].shape[-2 if self.transpose_a else -1]
+
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         def example(name: str, shapes: list[Shape], **changes: Any) -> Example:

@@ -236,6 +236,11 @@ class LinearParallel(Member):
     def reduction(self, inputs: Sequence[TensorSpec]) -> int:
         return 2 * inputs[0].shape[-1]
 
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        x, weight = inputs[:2]
+        gatherers, _ = self._groups(self.rank)
+        return 2 * len(gatherers) * (x.numel() // x.shape[-1]) * weight.numel()
+
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
         n, fused = min(width, 512), {**PAIR, "backend": "lcoc"}

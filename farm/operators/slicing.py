@@ -14,6 +14,7 @@ from farm.operators.signature import BF16, BOOL, F16, F32, I8, I32, I64, Signatu
 from farm.operators.status import Code
 from farm.operators.values import SPREAD
 from farm.precision.rule import PrecisionType
+from farm.tensors.dtypes import total_bytes
 
 
 class Mover(Operator):
@@ -59,6 +60,9 @@ class Slice(Mover):
             start = offset + dim if offset < 0 else offset
             box.append(slice(start, dim if size == -1 else start + size))
         return tuple(box)
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        return min(total_bytes(*inputs), total_bytes(*outputs)) + total_bytes(*outputs)
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
@@ -138,6 +142,9 @@ class AsStrided(Mover):
         return [
             _copied(x.contiguous().view(-1)[self.offset[0] :].as_strided(self.size, self.stride))
         ]
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        return min(total_bytes(*inputs), total_bytes(*outputs)) + total_bytes(*outputs)
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:
@@ -227,6 +234,9 @@ class SetValue(Mover):
     @property
     def updates(self) -> list[int]:
         return [0]
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        return 2 * total_bytes(inputs[1])
 
     @classmethod
     def examples(cls, rows: int, width: int) -> Iterator[Example]:

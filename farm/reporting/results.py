@@ -14,6 +14,7 @@ COLUMNS = (
     *("expected_error", "actual_error", "judged_by", "deterministic", "flaky", "known_failure"),
     *("provider", "chip", "node", "device", "source_file", "source_line"),
     *("case_id", "row_id", "run_id", "track", "started_at"),
+    *("kernel_us", "bytes_moved", "flops", "roofline_share", "bound"),
 )
 
 

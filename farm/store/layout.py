@@ -10,6 +10,7 @@ blobs/<digest>                    plugins, builds, and the files of cases that f
 baselines/<track>/                the results of pruned runs that history still needs
 experiments/                      what comparisons and bisections found
 devices.json                      devices out of use
+peaks.json                        what each chip can do at best
 """
 
 import logging

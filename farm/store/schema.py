@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import datetime, timezone
 from typing import Any
 
@@ -88,6 +88,15 @@ SCHEMA = pa.schema(
         "peak_memory_bytes": _INT,
         "fixed_work_us": _REAL,
         "disturbed": _FLAG,
+        "kernel_us": _REAL,
+        "kernels": pa.list_(
+            pa.struct({"name": _TEXT, "core": _TEXT, "launches": _INT, "us": _REAL})
+        ),
+        "pipes": pa.map_(_TEXT, _REAL),
+        "bytes_moved": _INT,
+        "flops": _INT,
+        "roofline_share": _REAL,
+        "bound": _TEXT,
         "cycles": _INT,
         "measures": pa.map_(_TEXT, _REAL),  # Those that extensions add.
         # The rest
@@ -151,6 +160,11 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
     for part, names in ((place, _PLACE), (outcome.accuracy, _ACCURACY), (outcome.timing, _TIMING)):
         if part:
             record.update((name, getattr(part, name)) for name in names)
+    if timing := outcome.timing:
+        record["kernels"] = list(map(asdict, timing.kernels)) or None
+        record["pipes"] = list(timing.pipes.items()) or None
+    if cost := outcome.cost:
+        record.update(bytes_moved=cost.bytes_moved, flops=cost.flops)
     if record.get("disturbed"):
         record["speedup"] = None
     if outcome.accuracy:

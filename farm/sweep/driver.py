@@ -14,6 +14,7 @@ from farm.cluster.setup import SweepSetup
 from farm.errors import Incomplete
 from farm.socs import Soc
 from farm.store.devices import StoredQuarantine
+from farm.store.peaks import StoredPeaks
 from farm.store.runs import State
 from farm.store.writer import RunWriter
 from farm.sweep import progress
@@ -38,6 +39,7 @@ class Driver:
         self._store = prepared.store
         self._run = run
         self._targets = capacity.targets(job.soc)
+        self._peaks = StoredPeaks(prepared.store, job.peaks)
         setup = SweepSetup(
             capacity.kind,
             job.settings(),
@@ -51,6 +53,7 @@ class Driver:
             job.allow_mixed_builds,
             operators=frozenset(case.op for case in prepared.cases),
             artifacts=prepared.artifacts,
+            peaks=self._peaks,
         )
         self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
@@ -106,7 +109,9 @@ class Driver:
         note_old_commit(self._store, run)
         expectations = Expectations.load(self._store, job.track, run.provider, before=run)
         planner = Planner(job, self._capacity, expectations)
-        recorder = Recorder(writer, planner, self._prepared.reviews, done, self._dispatcher.submit)
+        recorder = Recorder(
+            writer, planner, self._prepared.reviews, done, self._dispatcher.submit, self._peaks
+        )
         for file in filter(None, [*self._prepared.plugins, self._prepared.artifacts]):
             writer.save_blob(file)
         run.planned = 0

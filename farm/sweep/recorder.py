@@ -11,6 +11,7 @@ from farm.cluster.tasks import Attempt, Purpose, RunInOrder, Task, Uncertainty
 from farm.formats.base import Review
 from farm.outcome import BLAMED, Outcome, Place, Status
 from farm.socs import Soc
+from farm.store.peaks import StoredPeaks
 from farm.store.schema import Record, case_columns, to_record
 from farm.store.writer import RunWriter
 from farm.sweep.order_check import UNNUMBERED, OrderCheck, RecheckResult
@@ -29,6 +30,7 @@ class Recorder:
         reviews: Mapping[str, Review],
         done: Done,
         submit: Callable[[list[Task]], None],
+        peaks: StoredPeaks,
     ) -> None:
         self.counts: Counter[Status] = Counter()
         """Counts the rows that need no further attempt, by status."""
@@ -37,6 +39,7 @@ class Recorder:
         self._planner = planner
         self._reviews = reviews
         self._done = done
+        self._peaks = peaks
         self._submit = submit
         self._earlier: dict[Row, RowAttempts] = {}
         self._last_attempts: dict[Row, int] = {}
@@ -143,6 +146,7 @@ class Recorder:
 
     def _record(self, case: Case, target: Soc, place: Place, outcome: Outcome) -> Record:
         record = to_record(self._writer.run, case, place, outcome)
+        record |= self._peaks.roofline(place.soc, place.chip, outcome)
         for entry in self._job.known_failures:
             if not entry.expired and entry.covers(case, target):
                 record["known_failure"] = entry.reason

@@ -60,3 +60,7 @@ def same_bits(left: Tensor, right: Tensor) -> bool:
     a, b = raw_bytes(left).numpy(), raw_bytes(right).numpy()
     word = np.uint64 if a.size % 8 == 0 else np.uint8
     return bool(np.array_equal(a.view(word), b.view(word)))
+
+
+def total_bytes(*tensors: Tensor) -> int:
+    return sum(tensor.numel() * tensor.itemsize for tensor in tensors)

@@ -30,6 +30,12 @@ def run_npu_row(cells, double=None, plugins=(), **settings):
     return on_npu(_run_row, cells, plugins, settings, double=double)
 
 
+def reason_of_profiling(cells, variables, export_s):
+    """Call it through `on_npu`."""
+    with patch.dict(os.environ, variables), patch("farm.profilers.ascend.EXPORT_S", export_s):
+        return _run_row(cells, (), {"timing": {"method": "profiler", "budget_s": 0.01}}).reason
+
+
 def atb_versions(home):
     return on_npu(_atb_versions, home)
 

@@ -64,6 +64,9 @@ class Baselines:
         timing = outcome.timing
         near = self._by_folder.get(_folder(case)) or self._by_folder.get(None, [])
         recordings = [recording for recording in near if recording.is_for(case.op)]
+        if timing and timing.kernel_us and recordings and "host_times_us" in outcome.details:
+            name = recordings[0].path.name
+            return _noted(outcome, f"{name} is not used, since the profiler slows the host down")
         if not (timing and timing.host_total_us and recordings):
             return outcome
         name = _key(case)[2]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from torch import Tensor
@@ -22,6 +23,7 @@ from farm.operators.base import OPERATORS, is_built_in, is_customized
 from farm.operators.checks import Refusal
 from farm.operators.status import Code, Ending, Stage
 from farm.outcome import Outcome, Status
+from farm.peaks import Cost
 from farm.precision.rule import Rule
 from farm.providers import plugins
 from farm.providers.buffers import OutputLayout, layout_of
@@ -147,6 +149,17 @@ class AtbWorkload(Workload):
         else:
             dtypes = [torch_dtype(spec.dtype) for spec in self._outputs or data.specs]
         return Criteria(tensors, [rule] * len(tensors), dtypes)
+
+    def cost(self, outputs: Sequence[Tensor]) -> Cost:
+        op, inputs = self._data.operator, self.inputs
+        if op and self._outputs == ():
+            outputs = [inputs[index] for index in op.updates]
+        # A checkout's generator may make inputs for a mode whose maths the farm lacks.
+        with suppress(LookupError, ValueError, ArithmeticError, RuntimeError):
+            if op:
+                dtype = str(inputs[0].dtype).removeprefix("torch.")
+                return Cost(op.bytes_moved(inputs, outputs), op.flops(inputs, outputs), dtype)
+        return super().cost(outputs)
 
     def reshaped(self, outputs: Sequence[Tensor], goldens: Goldens) -> Sequence[Tensor]:
         """A kernel fills the buffer that the row declares, so an output may have that shape."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from farm.errors import Unsupported
 from farm.execution import memory
 from farm.execution.context import Context
+from farm.execution.counting import count
 from farm.execution.trial import Trial
 from farm.execution.variation import Variation, Varied
 from farm.execution.workload import Call, Criteria, Goldens, Workload
@@ -17,8 +19,9 @@ from farm.formats.atk import inputs
 from farm.formats.atk.call import AtkCall
 from farm.formats.atk.case import AtkCase
 from farm.formats.atk.data import AtkData
-from farm.formats.atk.references import ExecutorReference, reference_of
+from farm.formats.atk.references import ExecutorReference, FunctionReference, reference_of
 from farm.outcome import Outcome, Status
+from farm.peaks import Cost
 from farm.precision.methods.distribution import LEAST_SAMPLE
 from farm.precision.rule import Rule
 from farm.providers import plugins
@@ -26,6 +29,7 @@ from farm.providers.aclnn import Aclnn
 from farm.providers.eager import Eager
 from farm.tensors import draws
 from farm.tensors.dtypes import dtype_name
+from farm.tensors.results import flattened
 
 
 def run(case: AtkCase, context: Context) -> Outcome:
@@ -126,6 +130,17 @@ class AtkWorkload(Workload):
             if output.dtype != due and output.dtype == data.narrower(index):
                 dtypes[index] = output.dtype
         return Criteria(goldens.tensors, list(map(self._rule, dtypes)), dtypes)
+
+    def cost(self, outputs: Sequence[Tensor]) -> Cost:
+        """Calls a torch function on tensors that have no values. Many functions refuse those."""
+        with suppress(Exception):
+            if isinstance(reference := self._reference, FunctionReference):
+                data = self._data().edited.mapped(
+                    lambda tensor: torch.empty_like(tensor, device="meta")
+                )
+                with torch.device("meta"):
+                    return count(lambda: flattened(reference.as_kernel(data)), data.tensors())
+        return super().cost(outputs)
 
     def _rule(self, dtype: torch.dtype) -> Rule:
         settings = self.context.settings

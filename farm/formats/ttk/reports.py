@@ -15,9 +15,11 @@ from farm.files.escaping import file_name
 from farm.files.table import read_table
 from farm.formats.ttk import results, tolerances
 from farm.formats.ttk.case import TtkCase
+from farm.formats.ttk.row import declared_bytes
 from farm.formats.ttk.specs import Spec
 from farm.formats.ttk.values import torch_dtype
 from farm.outcome import BLAMED, Outcome, Status
+from farm.peaks import Cost
 from farm.precision.judging import judge
 from farm.process.command import Finished
 from farm.settings import Settings
@@ -42,6 +44,9 @@ def outcome(case: TtkCase, settings: Settings, folder: Path, finished: Finished)
     result = results.outcome(row)
     if case.kind is not Kind.PERF:
         result = replace(result, timing=None)
+    elif timing := result.timing:  # TTK takes its times from the profiler.
+        timing = replace(timing, kernel_us=timing.latency_us)
+        result = replace(result, timing=timing, cost=Cost(declared_bytes(case)))
     if result.status is Status.FAILED:
         result = _diagnosed(result, case, settings, folder / DUMPS)
     return _with_dumps(result, settings, folder / DUMPS)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice, product
 from typing import Any, TypeVar
 
 from farm import limits
@@ -273,3 +273,22 @@ def _data(column: str, text: str) -> Any:
     if inferred := re.fullmatch(r"(ELEWISE|REDUCE)(.*)", text, re.DOTALL):
         return [inferred[1], parse(inferred[2] or "()")]
     return grammar.tuples(text, lambda dims: [d and grammar.whole(d) for d in dims])
+
+
+def declared_bytes(case: TtkCase) -> int:
+    """Counts the tensors of a row that TTK runs. The output of a REDUCE is taken to be nothing."""
+    sizes = [(math.prod(each.shape), each.dtype) for each in case.operands]
+    cells = dict(case.cells)
+    shapes = cells.get("output_shapes", "")
+    named = grammar.flat(_data("output_dtypes", cells.get("output_dtypes", "")))
+    dtypes: list[str] = list(filter(None, named))
+    if shapes.startswith("ELEWISE"):
+        sizes += product([max((count for count, _ in sizes), default=0)], dtypes)
+    elif not shapes.startswith("REDUCE"):
+        counts = grammar.tuples(
+            shapes, lambda dims: math.prod(max(grammar.whole(d or 0), 0) for d in dims)
+        )
+        sizes += zip((count or 0 for count in grammar.flat(counts)), cycle(dtypes))
+    # A dtype's name holds its bits. Only `bool` has none.
+    bits = ((count, re.search(r"\d+", dtype)) for count, dtype in sizes)
+    return sum(count * (int(found[0]) if found else 8) for count, found in bits) // 8

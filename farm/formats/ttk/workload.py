@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -12,19 +13,23 @@ from farm.errors import FarmError, Unsupported
 from farm.execution import memory
 from farm.execution.apis.names import resolve
 from farm.execution.context import Context
+from farm.execution.counting import count
 from farm.execution.variation import Variation
 from farm.execution.workload import Call, Criteria, Goldens, Workload
 from farm.formats.ttk import aclnn_rows, npu_modes, specs, tolerances
+from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.binding import bind
 from farm.formats.ttk.call import TtkCall
 from farm.formats.ttk.case import ACLNN_PROVIDER, TtkCase
 from farm.formats.ttk.data import TtkData, TtkGoldens
 from farm.formats.ttk.inputs import viewed
 from farm.formats.ttk.values import torch_dtype
+from farm.peaks import Cost
 from farm.precision.rule import Rule
 from farm.providers.aclnn import Aclnn
 from farm.providers.buffers import OutputLayout
 from farm.tensors.draws import Draws
+from farm.tensors.dtypes import total_bytes
 
 _EAGER = ("torch", "torch-npu")
 
@@ -113,13 +118,33 @@ class TtkWorkload(Workload):
             return None
         results = binding.results or (() if binding.overload.returns else binding.written)
         updated = [case.slots[slot] for slot in case.inplace_slots if slot not in results]
-        count = len(goldens.tensors) - sum(bool(x) for slot in updated for x in slot.operands)
+        asked = len(goldens.tensors) - sum(bool(x) for slot in updated for x in slot.operands)
         stated = (torch_dtype(each.dtype) for each in reversed(case.operands))
         own = next((dtype for dtype in stated if dtype.is_floating_point), None)
         dtypes = goldens.dtypes or [
             own if own and each.is_floating_point() else each.dtype for each in goldens.tensors
         ]
-        return list(map(OutputLayout, (each.shape for each in goldens.tensors[:count]), dtypes))
+        return list(map(OutputLayout, (each.shape for each in goldens.tensors[:asked]), dtypes))
+
+    def cost(self, outputs: Sequence[Tensor]) -> Cost:
+        """Calls the API on tensors that have no values. Many APIs refuse those."""
+        binding = self._data.binding
+        with suppress(Exception):
+            arguments = Arguments(
+                self.case,
+                binding,
+                self._data.buffers,
+                lambda buffer, _: torch.empty_like(buffer, device="meta"),
+                lambda _, output: torch.empty_like(output),
+            )
+            placed = [each for slot in arguments.buffers for each in slot if each is not None]
+            return count(arguments.of_api(binding.api.function, "meta"), placed)
+        read = (slot for index, slot in enumerate(self.case.slots) if index not in binding.results)
+        operands = [each for slot in read for each in slot.operands if each]
+        sizes = (
+            min(math.prod(x.shape), x.elements) * torch_dtype(x.dtype).itemsize for x in operands
+        )
+        return Cost(sum(sizes) + total_bytes(*outputs))
 
     def _rule(self, output: int, dtype: torch.dtype) -> Rule:
         return tolerances.rule(self.case, output, dtype, self._data.spec, self.context.settings)

@@ -274,6 +274,9 @@ class Cached(Form):
         """A kernel appends to the caches. Only the attention is compared."""
         return [] if self._filled else [3, 4]
 
+    def sequences(self, tensors: Tensors) -> list[tuple[int, int]]:
+        return list(zip(tensors["lengths"].tolist(), tensors["ends"].tolist(), strict=True))
+
     def working_bytes(self, inputs: Sequence[TensorSpec]) -> int:
         specs = self.named(inputs)
         queries = -(-_tokens(specs["q"].shape) // specs["ends"].elements)

@@ -15,6 +15,7 @@ from farm.operators.values import defined_if, uniform_for, within
 from farm.precision.rule import PrecisionType
 from farm.socs import Soc
 from farm.tensors.draws import Draws
+from farm.tensors.dtypes import total_bytes
 
 T = TypeVar("T")
 Specs = Mapping[str, TensorSpec]
@@ -134,6 +135,35 @@ class Attention(Operator):
         if bias is not None:
             scores = (scores.flatten(0, 1) + bias).view(scores.shape)
         return torch.einsum("grqk,kgd->qgrd", scores.softmax(-1), v.float()).flatten(1, 2)
+
+    def sequences(self, tensors: Tensors) -> list[tuple[int, int]]:
+        """Returns the counts of queries and of keys in each sequence."""
+        raise NotImplementedError
+
+    @property
+    def window(self) -> int:
+        """The most keys that a query sees, or 0 for all."""
+        return 0
+
+    def flops(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        """Counts both products. With a mask, a query is taken to see no key after its own."""
+        sequences, pairs = self.sequences(self.named(inputs)), 0
+        for queries, keys in sequences:
+            seen = keys - torch.arange(queries) * bool(self.mask_type)
+            pairs += int(seen.clamp(0, self.window or keys).sum())
+        tokens = sum(queries for queries, _ in sequences)
+        return 2 * pairs * (inputs[0].numel() + outputs[0].numel()) // max(tokens, 1)
+
+    def bytes_moved(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        """Counts only the keys and values that are in use, and no mask."""
+        tensors = self.named(inputs)
+        sequences = self.sequences(tensors)
+        tokens = max(sum(queries for queries, _ in sequences), 1)
+        keys = sum(min(k, q + self.window - 1) if self.window else k for q, k in sequences)
+        channels = inputs[0].numel() + (0 if self.latent else outputs[0].numel())
+        stored = tensors["k_cache" if "k_cache" in tensors else "k"]
+        used = keys * channels * self.kv_heads * stored.itemsize // (tokens * self.head_num)
+        return total_bytes(inputs[0], *outputs) + min(used, total_bytes(*inputs[1:]))
 
     @property
     def precision_type(self) -> PrecisionType:

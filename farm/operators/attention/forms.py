@@ -38,6 +38,10 @@ class Form(Attention):
         implied = (self.calc_type, self.mask_type) == (DECODER, WINDOW)
         return self.mask_type not in (NONE, CAUSAL) and not implied
 
+    @property
+    def window(self) -> int:
+        return self.window_size
+
     def check_params(self) -> None:
         super().check_params()
         require(self.kvcache_cfg in (0, 1), PARAM, "kvcacheCfg is 0 or 1")

@@ -220,6 +220,9 @@ class Packed(Form):
             else:
                 yield masks.causal(rows, columns, mask.device, self.window_size)
 
+    def sequences(self, tensors: Tensors) -> list[tuple[int, int]]:
+        return list(zip(*tensors["lengths"].expand(2, -1).tolist(), strict=True))
+
     def working_bytes(self, inputs: Sequence[TensorSpec]) -> int:
         specs = self.named(inputs)
         longest = max(self.seq_len, default=_tokens(specs["k"].shape) // specs["lengths"].shape[-1])

@@ -313,8 +313,7 @@ class PagedAttention(Attention):
         values = keys[..., : self.mla_v_head_size] if self.latent else self._blocks(inputs[2], q)
         mask = self._layout.unfold(tensors["mask"]) if self.mask_type else None
         out, start = q.new_zeros(*q.shape[:2], values.shape[3]), 0
-        sizes = zip(self._query_counts(tensors).tolist(), tensors["contexts"].tolist(), strict=True)
-        for sequence, (count, context) in enumerate(sizes):
+        for sequence, (count, context) in enumerate(self.sequences(tensors)):
             rows, table = slice(start, start + count), tensors["tables"][sequence]
             start += count
             k = self._dequantized(paged(keys, table, context), "k", tensors, sequence)
@@ -350,6 +349,11 @@ class PagedAttention(Attention):
             rows = slice(context - count, context)
         bias = self._layout.bias(mask, sequence // self._splits, rows, context)
         return bias.chunk(self._splits)[sequence % min(self._splits, len(bias))]
+
+    def sequences(self, tensors: Tensors) -> list[tuple[int, int]]:
+        return list(
+            zip(self._query_counts(tensors).tolist(), tensors["contexts"].tolist(), strict=True)
+        )
 
     def working_bytes(self, inputs: Sequence[TensorSpec]) -> int:
         specs = self.named(inputs)

@@ -115,6 +115,9 @@ class Prefix(Form):
             out.append(self.attend(new, k, v, masks.causal(len(new), context, q.device)))
         return torch.cat(out).reshape(q.shape)
 
+    def sequences(self, tensors: Tensors) -> list[tuple[int, int]]:
+        return list(zip(tensors["lengths"].tolist(), tensors["contexts"].tolist(), strict=True))
+
     def working_bytes(self, inputs: Sequence[TensorSpec]) -> int:
         q, keys, _, tables = (spec.shape for spec in inputs[:4])
         return 16 * self.head_num * -(-q[0] // tables[0]) * tables[1] * keys[1]

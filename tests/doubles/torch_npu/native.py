@@ -19,7 +19,7 @@ from farm.operators.checks import Refusal
 from farm.operators.signature import F16, takes
 from farm.socs import Soc
 from farm.tensors.dtypes import cast, dtype_name
-from torch_npu import formats, legal, meeting
+from torch_npu import formats, legal, meeting, trace
 from torch_npu.state import Process, raise_fault, setting
 from torch_npu.tensor import NpuTensor, sicken
 
@@ -197,3 +197,4 @@ class OperationTorch:
             count = min(target.numel(), result.numel())
             target.view(-1)[:count] = cast(result, target.dtype).flatten()[:count]
         sicken(targets)
+        trace.launch(self._name.removesuffix("Operation").lower(), inputs, targets, aclnn=False)

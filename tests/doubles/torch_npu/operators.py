@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_npu import formats
+from torch_npu import formats, trace
 from torch_npu.tensor import NpuTensor, sicken
 
 
@@ -21,6 +21,7 @@ def _on_device(function):
         args, kwargs = tree_map_only(NpuTensor, lambda tensor: tensor.host, (args, kwargs))
         result = function(*args, **kwargs)
         sicken(tree_leaves(result))
+        trace.launch(function.__name__.removeprefix("npu_"), tensors, tree_leaves(result))
         return tree_map_only(torch.Tensor, NpuTensor, result)
 
     return call

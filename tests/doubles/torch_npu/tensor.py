@@ -6,7 +6,7 @@ import weakref
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from torch_npu import formats
+from torch_npu import formats, trace
 from torch_npu.state import Process, is_950, raise_fault, setting
 
 aten = torch.ops.aten
@@ -77,6 +77,7 @@ class NpuTensor(torch.Tensor):
             return result
         if func not in _MOVES and not func.is_view:
             sicken(tree_leaves(result))
+            trace.launch(func.overloadpacket.__name__, leaves, tree_leaves(result))
         known = {id(leaf.host): leaf for leaf in leaves if isinstance(leaf, cls)}
         return tree_map_only(
             torch.Tensor, lambda host: known[id(host)] if id(host) in known else cls(host), result

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from farm.devices.base import Device
 from farm.errors import FarmError
+from farm.execution.counting import count
 from farm.formats.custom.evaluation.messages import EvaluationRequest
 from farm.formats.custom.evaluation.models import Models, map_tensors, outputs, rolled, tensors
 from farm.tensors.dtypes import same_bits
@@ -51,8 +53,11 @@ def prepare(request: EvaluationRequest, device: Device) -> dict[str, Any]:
         else:
             notes.append("no odd sizes were checked, as Model takes none")
     rounds.append(answered("new values after timing", _other_values(models, given, 2)))
+    placed = map_tensors(device.put, given)
+    cost = count(lambda: outputs(plain(*placed)), [*tensors(placed), *plain.parameters()])
     return {
         "rounds": rounds,
+        "cost": asdict(cost),
         "quantized": models.quantized,
         "notes": notes,
         "digest": models.digest,

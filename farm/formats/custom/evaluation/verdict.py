@@ -27,6 +27,7 @@ from farm.formats.custom.job import (
     Step,
 )
 from farm.outcome import Outcome, Status, Timing
+from farm.peaks import Cost
 from farm.process.worker import Worker, WorkerEnded
 
 _OF_FAULT = {None: Status.FAILED, Fault.OUT_OF_MEMORY: Status.OOM, Fault.DEVICE: Status.CRASHED}
@@ -72,6 +73,7 @@ def evaluate(
     if outcome.status is Status.PASSED:
         timing = Timing(**claim["timing"])
         outcome = _speed(case.job, outcome, replace(timing, disturbed=timing.disturbed or shared))
+        outcome = replace(outcome, cost=Cost(**truth["cost"]))
     outcome.details["notes"] += truth["notes"]
     reference = f"Model {truth['digest']} in float64, torch {torch.__version__}"
     return replace(outcome, judged_by="provider", reference=reference, log=claim["log"])

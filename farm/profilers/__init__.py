@@ -1,0 +1,1 @@
+"""The profilers that give kernel times."""
