@@ -57,6 +57,7 @@ def regressions(
     kind: str | None = None,
     op: str | None = None,
     soc: str | None = None,
+    owner: str | None = None,
     results: PathLike | None = None,
 ) -> pa.Table:
     """Returns what `farm regressions` lists, as rows of the view `regressions`.
@@ -66,7 +67,7 @@ def regressions(
     store = _store(results)
     track = track or store.usual_track()
     found = read_changes(store, runs_of(store, track))
-    changes = found.chosen(store, kind, op, soc)
+    changes = found.chosen(store, kind, op, soc, owner)
     damaged = [*found.damaged, *store.unreadable(track)]
     if damaged and not any(change.is_open for change in changes):
         names = " ".join(each.run_id for each in damaged)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from farm import secret_values
 from farm.enums import StrEnum
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ ON_NEW_VALUES = "after timing, on new values in the same tensors"
 
 OVER_MAX_ELEMENTS = "(--max-elements)"
 """Ends the reason of a row that the job itself asked to skip for its size."""
+
+_TENSOR_FILES = (".bin", ".npy", ".pt")
 
 _ASKED_SKIP = re.compile(
     f"{re.escape(OVER_MAX_ELEMENTS)}$|^the row is not for |^is_enabled is False$"
@@ -163,6 +166,30 @@ class Outcome:
     """The hash of each shared library under test that the process had loaded, by name."""
     poisoned: bool = False
     """The process must run nothing more."""
+
+    def without_secrets(self) -> Outcome:
+        """Masks all the text that a kernel or a tool can have written."""
+        if not secret_values.any_registered():
+            return self
+        texts = {name: _masked(getattr(self, name)) for name in ("reason", "log", "actual_error")}
+        if is_intended_skip(self.reason):  # The farm wrote it, and reads it back.
+            texts["reason"] = self.reason
+        details = {k: v if k == "stages" else _masked(v) for k, v in self.details.items()}
+        artifacts = {
+            name: data if name.endswith(_TENSOR_FILES) else _masked(data)
+            for name, data in self.artifacts.items()
+        }
+        return replace(self, **texts, details=details, artifacts=artifacts)
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return _masked(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_masked, value))
+    return secret_values.masked(value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from tests.support import warm
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("FARM_RESULTS", None)
+_STATE = tempfile.TemporaryDirectory(prefix="farm-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 # A shell starts background jobs with SIGINT ignored, and the tested commands would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

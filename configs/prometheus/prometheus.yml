@@ -4,6 +4,9 @@ global:
   # The first scrape after a sweep searches the whole history for regressions.
   scrape_timeout: 55s
   evaluation_interval: 1m
+  external_labels:
+    # Where people reach `farm serve`, without a final slash. Each alert links to it.
+    dashboard: http://127.0.0.1:9750
 
 rule_files:
   - rules.yml

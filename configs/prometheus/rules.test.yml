@@ -19,6 +19,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, track: nightly, soc: Ascend950, op: Rope}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/?track=nightly#cases?soc=Ascend950&status=precision&op=Rope
               summary: "Rope on Ascend950: the error rose in 2 case(s)"
               command: farm regressions --kind precision --track 'nightly'
       - {alertname: FarmPrecisionRegression, eval_time: 10m}
@@ -35,6 +36,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: it's $(new), soc: Ascend910B, op: Linear}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/?track=it%27s+%24%28new%29#cases?soc=Ascend910B&status=latency&op=Linear
               summary: "Linear on Ascend910B: 1 case(s) became slower"
               command: farm regressions --kind latency --track 'it'\''s $(new)'
       - {alertname: FarmLatencyRegression, eval_time: 10m}
@@ -51,6 +53,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, track: default, soc: cpu, op: Softmax}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/?track=default#cases?soc=cpu&status=status&op=Softmax
               summary: "Softmax on cpu: 3 case(s) no longer pass"
               command: farm regressions --kind status --track 'default'
       - {alertname: FarmNewFailures, eval_time: 20m}
@@ -69,6 +72,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly, soc: cpu, op: Rope}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/?track=nightly#cases?soc=cpu&status=failing&op=Rope
               summary: "Rope on cpu: 2 case(s) have never passed and are not known failures"
               command: farm report --track 'nightly'
       - {alertname: FarmNeverPassed, eval_time: 10m}
@@ -79,6 +83,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly, soc: cpu, op: Rope}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/?track=nightly#cases?soc=cpu&kind=perf&op=Rope
               summary: "Rope on cpu: the latest timings of 3 case(s) were all disturbed"
               command: farm regressions --track 'nightly'
       - {alertname: FarmUnmeasured, eval_time: 10m}
@@ -98,7 +103,10 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, soc: Ascend910B}
-            exp_annotations: {summary: 1 Ascend910B device(s) in quarantine, command: farm info}
+            exp_annotations:
+              dashboard: http://127.0.0.1:9750/
+              summary: 1 Ascend910B device(s) in quarantine
+              command: farm info
       - {alertname: FarmDeviceQuarantined, eval_time: 10m}
 
       - {alertname: FarmSweepIncomplete, eval_time: 0m}
@@ -107,6 +115,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=nightly
               summary: 1 sweep(s) on nightly stopped early or tested nothing
               command: &runs >-
                 farm sql "SELECT run_id, track, state, stopped_by FROM runs
@@ -118,7 +127,10 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: 1 file(s) in the store cannot be read, command: farm metrics}
+            exp_annotations:
+              dashboard: http://127.0.0.1:9750/
+              summary: 1 file(s) in the store cannot be read
+              command: farm metrics
       - {alertname: FarmStoreDamaged, eval_time: 10m}
 
   - name: a sweep hangs at its first minute, and is ended after three hours
@@ -133,6 +145,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=nightly
               summary: A sweep on nightly has stored no result for two hours
               command: *runs
       - {alertname: FarmSweepStalled, eval_time: 3h}
@@ -155,6 +168,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, track: nightly}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=nightly
               summary: No sweep on nightly has completed for two days
               command: *runs
       - {alertname: FarmSilent, eval_time: 50h}
@@ -165,6 +179,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly, soc: Ascend950}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=nightly
               summary: Nothing on nightly has run on Ascend950 for two days
               command: farm info
       - {alertname: FarmSocSilent, eval_time: 50h}
@@ -185,6 +200,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, track: nightly, soc: cpu, provider: atb, kind: perf}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=nightly
               summary: Most perf rows of atb on cpu have not run on nightly for two days
               command: *runs
       - {alertname: FarmKindSilent, eval_time: 50h}
@@ -203,6 +219,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, track: default}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/runs?track=default
               summary: No sweep on default has completed for two days
               command: *runs
 
@@ -220,6 +237,7 @@ tests:
         exp_alerts: &missing
           - exp_labels: {severity: critical}
             exp_annotations:
+              dashboard: http://127.0.0.1:9750/
               summary: The farm's metrics are missing, so no other alert can be trusted
               command: farm metrics
       - {alertname: FarmMetricsMissing, eval_time: 35m}

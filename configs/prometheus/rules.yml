@@ -2,6 +2,7 @@
 # `max by` keeps a store that is both scraped and pushed from alerting twice.
 # `last_over_time` keeps a failed scrape, or a restart, from passing for a recovery.
 # The template after `--track` quotes the name for a shell.
+# Links start at the external label `dashboard`, which prometheus.yml sets.
 groups:
   - name: farm-results
     rules:
@@ -10,6 +11,10 @@ groups:
         labels:
           severity: critical
         annotations:
+          dashboard: >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /?track={{ urlquery $labels.track }}#cases?soc={{ urlquery $labels.soc }}&status=precision
+            {{- if ne $labels.op "other" }}&op={{ urlquery $labels.op }}{{ end }}
           summary: "{{ $labels.op }} on {{ $labels.soc }}: the error rose in {{ $value }} case(s)"
           command: >-
             farm regressions --kind precision
@@ -20,6 +25,10 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /?track={{ urlquery $labels.track }}#cases?soc={{ urlquery $labels.soc }}&status=latency
+            {{- if ne $labels.op "other" }}&op={{ urlquery $labels.op }}{{ end }}
           summary: "{{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) became slower"
           command: >-
             farm regressions --kind latency
@@ -30,6 +39,10 @@ groups:
         labels:
           severity: critical
         annotations:
+          dashboard: >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /?track={{ urlquery $labels.track }}#cases?soc={{ urlquery $labels.soc }}&status=status
+            {{- if ne $labels.op "other" }}&op={{ urlquery $labels.op }}{{ end }}
           summary: "{{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) no longer pass"
           command: >-
             farm regressions --kind status
@@ -40,6 +53,10 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /?track={{ urlquery $labels.track }}#cases?soc={{ urlquery $labels.soc }}&status=failing
+            {{- if ne $labels.op "other" }}&op={{ urlquery $labels.op }}{{ end }}
           summary: >-
             {{ $labels.op }} on {{ $labels.soc }}: {{ $value }} case(s) have never passed
             and are not known failures
@@ -50,6 +67,10 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /?track={{ urlquery $labels.track }}#cases?soc={{ urlquery $labels.soc }}&kind=perf
+            {{- if ne $labels.op "other" }}&op={{ urlquery $labels.op }}{{ end }}
           summary: >-
             {{ $labels.op }} on {{ $labels.soc }}: the latest timings of {{ $value }} case(s)
             were all disturbed
@@ -62,6 +83,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: &home '{{ or $externalLabels.dashboard "http://127.0.0.1:9750" }}/'
           summary: "{{ $value }} {{ $labels.soc }} device(s) in quarantine"
           command: farm info
 
@@ -70,6 +92,9 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: &list >-
+            {{ or $externalLabels.dashboard "http://127.0.0.1:9750" -}}
+            /runs?track={{ urlquery $labels.track }}
           summary: "{{ $value }} sweep(s) on {{ $labels.track }} stopped early or tested nothing"
           command: &runs >-
             farm sql "SELECT run_id, track, state, stopped_by FROM runs
@@ -82,6 +107,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: *list
           summary: "A sweep on {{ $labels.track }} has stored no result for two hours"
           command: *runs
 
@@ -99,6 +125,7 @@ groups:
         labels:
           severity: critical
         annotations:
+          dashboard: *list
           summary: "No sweep on {{ $labels.track }} has completed for two days"
           command: *runs
 
@@ -110,6 +137,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: *list
           summary: "Nothing on {{ $labels.track }} has run on {{ $labels.soc }} for two days"
           command: farm info
 
@@ -124,6 +152,7 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: *list
           summary: >-
             Most {{ $labels.kind }} rows of {{ $labels.provider }} on {{ $labels.soc }}
             have not run on {{ $labels.track }} for two days
@@ -135,6 +164,7 @@ groups:
         labels:
           severity: critical
         annotations:
+          dashboard: *home
           summary: The farm's metrics are missing, so no other alert can be trusted
           command: farm metrics
 
@@ -143,5 +173,6 @@ groups:
         labels:
           severity: warning
         annotations:
+          dashboard: *home
           summary: "{{ $value }} file(s) in the store cannot be read"
           command: farm metrics

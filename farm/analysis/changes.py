@@ -63,6 +63,8 @@ class Change:
     closed_at: datetime | None = None
     note: str | None = None
     accepted_by: str | None = None
+    owners: tuple[str, ...] = ()
+    """They are those that the case had in its latest run."""
 
     @property
     def is_open(self) -> bool:

@@ -43,6 +43,7 @@ class Series(NamedTuple):
 class Naming(NamedTuple):
     case_name: str
     op: str
+    owners: tuple[str, ...] = ()
 
 
 _TEXT = (
@@ -228,10 +229,13 @@ def _read_names(
     table = table.append_column("not_run", not_run)
     table = table.sort_by([(name, "ascending") for name in ["not_run", *order]])
     names: dict[tuple[str, ...], list[Naming]] = {}
-    for series, naming in zip(
-        _texts(table, Series._fields), _texts(table, Naming._fields), strict=True
-    ):
-        names.setdefault(series, []).append(Naming(*naming))
+    rows = (
+        _texts(table, Series._fields),
+        _texts(table, ["case_name", "op"]),
+        table["owners"].to_pylist(),
+    )
+    for series, (name, op), owners in zip(*rows, strict=True):
+        names.setdefault(series, []).append(Naming(name, op, tuple(owners or ())))
     return names
 
 

@@ -1,4 +1,4 @@
-"""Operators, SoCs and cases as users type them."""
+"""Operators, SoCs, owners and cases as users type them."""
 
 from collections.abc import Collection
 
@@ -11,6 +11,11 @@ def is_op(op: str, typed: str) -> bool:
 def is_soc(soc: str, typed: str) -> bool:
     """Users may leave out `Ascend`, and ignore case."""
     return soc.lower().removeprefix("ascend") == typed.lower().removeprefix("ascend")
+
+
+def is_owner(owner: str, typed: str) -> bool:
+    """Users may leave out the `@`, and ignore case."""
+    return owner.lower().removeprefix("@") == typed.lower().removeprefix("@")
 
 
 def case_ids(typed: str, known: Collection[tuple[str, str]]) -> list[str]:

@@ -18,7 +18,7 @@ from farm.analysis.closing import SUBJECT, Closing, accepted, subject
 from farm.analysis.detecting import Detection, detections
 from farm.analysis.gaps import Gaps, find_gaps
 from farm.analysis.history import STATUSES, History, Series
-from farm.analysis.naming import is_op, is_soc
+from farm.analysis.naming import is_op, is_owner, is_soc
 from farm.analysis.restarts import Restart, Restarts
 from farm.analysis.suspects import Suspects, groups
 from farm.measures import ERROR, Measure
@@ -47,7 +47,12 @@ class TrackChanges:
         return [change for change in self.changes if change.is_open]
 
     def chosen(
-        self, store: Store, kind: str | None = None, op: str | None = None, soc: str | None = None
+        self,
+        store: Store,
+        kind: str | None = None,
+        op: str | None = None,
+        soc: str | None = None,
+        owner: str | None = None,
     ) -> list[Change]:
         """Filters the changes by what a user typed. A name that no result has is refused."""
         if kind not in (None, *ChangeKind):
@@ -56,12 +61,15 @@ class TrackChanges:
             check_known(store, self.searched, "op", op, is_op, "operator")
         if soc is not None:
             check_known(store, self.searched, "soc", soc, is_soc, "hardware")
+        if owner is not None:
+            check_known(store, self.searched, "owners", owner, is_owner, "owner")
         return [
             change
             for change in self.changes
             if kind in (None, change.kind)
             and (op is None or is_op(change.op, op))
             and (soc is None or is_soc(change.soc, soc))
+            and (owner is None or any(is_owner(each, owner) for each in change.owners))
         ]
 
 
@@ -201,10 +209,12 @@ def _change(history: History, found: Detection, group: str, suspects: Suspects) 
         shown = [_rounded(float(value), measure) for value in figures]
     simulated = measure is not None and measure.detector == "exact"
     error = float(history.columns.numbers(ERROR.column)[rows[-1]])
+    names = history.names(row)
     return Change(
         ChangeKind.of(measure),
         state,
-        *history.names(row)[0],
+        names[0].case_name,
+        names[0].op,
         *history.series(row),
         track=run.track,
         run_id=run.run_id,
@@ -220,6 +230,7 @@ def _change(history: History, found: Detection, group: str, suspects: Suspects) 
         latest_at=run_at(-1).started_at,
         error_ratio=error if math.isfinite(error) and not history.passed[rows[-1]] else None,
         closed_at=closed_at,
+        owners=tuple(dict.fromkeys(owner for naming in names for owner in naming.owners)),
     )
 
 

@@ -123,7 +123,8 @@ class Trends:
             yield CasePoint(
                 run.run_id,
                 run.started_at,
-                *naming,
+                naming.case_name,
+                naming.op,
                 *series,
                 status=STATUSES[int(rank)].value,
                 flaky=bool(history.flaky[row]),

@@ -56,6 +56,7 @@ def _print(found: dict[str, Any]) -> None:
             "Case": f"{found['case_name']} ({found['row_id']}, id {found['case_id']})",
             "Call": " ".join(call),
             "Run": f"{found['run_id']}: {found['provider']} on {place}, for {found['target_soc']}",
+            "Owners": " ".join(found["owners"] or ()) or None,
             "Known": found["known_failure"],
             "Flaky": "it failed, and passed when tried again" if found["flaky"] else None,
             "Latency us": found["latency_us"],

@@ -10,6 +10,7 @@ import click
 
 from farm.errors import FarmError, Incomplete
 from farm.files.escaping import printable
+from farm.secret_values import masked
 from farm.versions import __version__
 
 if TYPE_CHECKING:
@@ -41,14 +42,14 @@ class _Group(click.Group):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        click.echo(f"Error: {printable(message)}", err=True)
+        click.echo(f"Error: {printable(masked(message))}", err=True)
         raise click.exceptions.Exit(status)
 
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + printable(record.getMessage()), err=True)
+        click.echo(prefix + printable(masked(record.getMessage())), err=True)
 
 
 @click.group(

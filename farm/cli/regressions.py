@@ -29,6 +29,7 @@ _RUNS_WITH_RESTARTS = 10
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
     kinds = click.Choice([kind.value for kind in ChangeKind])
+    command = click.option("--owner", metavar="NAME", help="Only this owner's cases.")(command)
     command = click.option("--soc", help="Only what ran on this hardware.")(command)
     command = click.option("--op", help="Only this operator.")(command)
     return click.option("--kind", type=kinds, help="Only this kind of change.")(command)
@@ -51,6 +52,7 @@ def regressions(
     Examples:
       farm regressions
       farm regressions --track nightly --kind precision
+      farm regressions --owner @kernels/attention
       farm regressions --all --format json
     """
     found = _search(store, track)
@@ -170,5 +172,8 @@ def _print(changes: Sequence[Change], output_format: str) -> None:
         title = f"Group {group}, since {start:%Y-%m-%d %H:%M}: "
         title += "; ".join(suspects) or "nothing that is recorded differs from the run before"
         columns = ["kind", "state", "case_name", "op", "soc", "change", "evidence"]
-        columns += [name for name in ("note", "accepted_by") if any(vars(c)[name] for c in of)]
-        print_table([vars(change) | {"change": str(change)} for change in of], columns, title)
+        columns += [
+            name for name in ("owners", "note", "accepted_by") if any(vars(c)[name] for c in of)
+        ]
+        rows = [vars(each) | {"change": str(each), "owners": " ".join(each.owners)} for each in of]
+        print_table(rows, columns, title)

@@ -143,6 +143,10 @@ def run(
         from farm.reporting.atb_results import write
 
         write(report, atb_results)
+    if job.notify and job.history:
+        from farm.notifying.delivery import notify_after_sweep
+
+        notify_after_sweep(store, job)
     sys.exit(Exit.of(report.verdict))
 
 

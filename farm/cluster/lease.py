@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from farm import secret_values
 from farm.cases.model import CaseFile
 from farm.cluster.builds import Builds
 from farm.cluster.calls import Died, Lost, from_executor, from_holder
@@ -149,6 +150,7 @@ class DeviceLease:
             self._environments[target] = await from_holder(
                 self.holder.environment.remote(wanted.setup, wanted.env, archive)
             )
+            secret_values.register(wanted.env, self._environments[target])
         variable = DEVICES[self.slot.kind].visibility_variable
         cards = ",".join(str(lease.holding.card) for lease in visible)
         return self._environments[target] | ({variable: cards} if variable else {})

@@ -19,6 +19,7 @@ _FACTS = (
     *("started_at", "soc", "target_soc", "device_id", "provider", "status", "reason", "flaky"),
     *("known_failure", "judged_by", "expected_error", "actual_error", "comparison", "error_ratio"),
     *("elements", "bad_elements", "diagnosis", "diagnosis_class", "latency_us", "log"),
+    "owners",
 )
 _DIAGNOSIS = ("evidence", "cause", "next_step", "worst_elements", "error_map")
 _SERIES = ("case_id", "soc", "target_soc", "provider")

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from farm import secret_values
 from farm.analysis.changes import ChangeKind, ChangeState
 from farm.analysis.history import Series
 from farm.analysis.regressions import read_changes, series_of, up_to
@@ -19,6 +20,7 @@ from farm.execution.building import snapshot
 from farm.formats.case_runner import CaseRunner, ChildProcess, Setup, ThisProcess
 from farm.formats.restore import restore_case
 from farm.job.model import job_model
+from farm.job.reading import with_secrets
 from farm.outcome import BLAMED, Outcome, Status
 from farm.process import environment
 from farm.settings import DumpSettings, Settings, TimingSettings, effects
@@ -43,7 +45,7 @@ class Replay:
         return self.setup.soc
 
     def run(self) -> Outcome:
-        return self.runner.run(self.case, self.settings)
+        return self.runner.run(self.case, self.settings).without_secrets()
 
     def shows_fault(self, outcome: Outcome) -> bool:
         if outcome.status is not Status.PASSED:
@@ -113,20 +115,22 @@ def replaying(
     soc = Soc(record["target_soc"])
     if not case.applies_to(soc):
         raise FarmError(f"{case.row_id} is not for {soc}, and was skipped")
-    scripts = job.environment(soc)
+    scripts = with_secrets(job).environment(soc)
     built = build_of_run(store, run)
     build = snapshot.unpacked(built.archive) if built else None
     if missing := [s for s in scripts.setup if not environment.in_build(s, build).is_file()]:
         log.warning("the setup script %s is not on this host, and is left out", missing[0])
     given = {path.resolve() for path in plugins}
     own = {Path(path): digest for path, digest in run.plugins.items()}
+    env = environment.resolve([s for s in scripts.setup if s not in missing], scripts.env, build)
+    secret_values.register(scripts.env, env)
     setup = Setup(
         device or record["device"],
         job.settings(),
         soc,
         (*(_as_it_ran(store, p, d) for p, d in own.items() if p.resolve() not in given), *plugins),
         tuple(str(path.parent) for path in own),
-        environment.resolve([s for s in scripts.setup if s not in missing], scripts.env, build),
+        env,
     )
     with closing((ThisProcess if in_process else ChildProcess)(setup)) as runner:
         yield Replay(case, setup, setup.settings, runner, slip_ratio)

@@ -1,15 +1,19 @@
 """Everything that a sweep can be told, in a job file or by flags."""
 
+import re
 from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializationInfo,
     SerializerFunctionWrapHandler,
     create_model,
     model_serializer,
@@ -18,6 +22,7 @@ from pydantic import (
 from farm.execution.building.source import SourceSection
 from farm.fields import JobPath, OneOrMore, SocName
 from farm.formats.base import FORMATS
+from farm.job import withholding
 from farm.job.known_failures import KnownFailure
 from farm.job.selection import Selection
 from farm.peaks import Overrides
@@ -25,6 +30,18 @@ from farm.process.environment import Environment
 from farm.settings import RESUMABLE, FormatOptions, Settings
 from farm.socs import Soc
 from farm.store.runs import DEFAULT_TRACK
+
+ANY_OPERATOR = "*"
+
+
+def _by_operator(value: Any) -> Any:
+    return value if isinstance(value, dict) else {ANY_OPERATOR: value}
+
+
+def _web_address(address: str) -> str:
+    if not re.fullmatch(r"https?://[^\s@?#]+", address):
+        raise ValueError("give an address such as http://HOST:9750, without a password")
+    return address
 
 
 class Job(Settings, Environment):
@@ -35,6 +52,8 @@ class Job(Settings, Environment):
     # What runs. A resumed run compares the cases and plugins that these lead to.
     folder: Annotated[JobPath, RESUMABLE] = Field(default=".", validate_default=True)
     """What relative paths start from: the job file's folder."""
+    file: Annotated[JobPath | None, RESUMABLE] = Field(default=None, exclude=True)
+    """The job file that was read. Only a stored job has this field, to find withheld values."""
     cases: Annotated[OneOrMore[JobPath], RESUMABLE] = ()
     select: Annotated[Selection, RESUMABLE] = Selection()
     plugins: Annotated[OneOrMore[JobPath], RESUMABLE] = ()
@@ -76,10 +95,22 @@ class Job(Settings, Environment):
     history: bool = True
     """False makes the run an experiment."""
 
+    # Who is told
+    owners: Annotated[dict[str, OneOrMore[str]], BeforeValidator(_by_operator), RESUMABLE] = {}
+    """By operator. These win over CODEOWNERS, except for those of `ANY_OPERATOR`."""
+    notify: Annotated[OneOrMore[str], RESUMABLE] = ()
+    """Apprise URLs."""
+    dashboard: Annotated[Annotated[str, AfterValidator(_web_address)] | None, RESUMABLE] = None
+    """Where people reach `farm serve`."""
+
     @model_serializer(mode="wrap")
-    def _without_a_guessed_provider(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        """A job that is stored and read again must still leave the provider to its plugins."""
+    def _as_stored(self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """As JSON, which is how it is stored, a job holds no secret."""
         fields = serialize(self)
+        if info.mode_is_json():
+            withholding.withhold(fields)
+            fields |= {"file": str(self.file)} if self.file and not info.include else {}
+        # A job that is stored and read again must still leave the provider to its plugins.
         if self.plugins and "provider" not in self.model_fields_set:
             fields.pop("provider", None)
         return fields

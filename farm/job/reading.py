@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from farm import limits
 from farm.errors import FarmError
 from farm.files.text import read_text
 from farm.job.model import Job, job_model
+from farm.job.withholding import revealed
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -26,13 +28,33 @@ def assemble(paths: Sequence[Path], flags: Mapping[str, Any], base: Fields | Non
     own = read_fields(job_files[0]) if job_files else {}
     if others := [path for path in paths if path not in job_files]:
         own["cases"] = [*own.get("cases", ()), *others]
+    own |= {"file": job_files[0]} if job_files else {}
     fields = _merged(_merged(base or {}, own), flags)
     try:
         context = {"sections_folder": Path(fields.get("folder", "."))}
-        return job_model().model_validate(fields, context=context)
+        job = job_model().model_validate(fields, context=context)
     except ValidationError as error:
         problem = error.errors()[0]
         raise FarmError(f"{_dotted(problem['loc'])}: {_cause(problem)}") from error
+    return with_secrets(job) if base else job
+
+
+def with_secrets(job: Job) -> Job:
+    """Finds the `env` values that the store has withheld from a job. Raises FarmError."""
+    now = fields_in_file(job)
+    per_soc = {}
+    for soc, section in job.per_soc.items():
+        env = revealed(section.env, now.get("per_soc", {}).get(soc, {}).get("env", {}))
+        per_soc[soc] = section.model_copy(update={"env": env})
+    found = {"env": revealed(job.env, now.get("env", {})), "per_soc": per_soc}
+    return job.model_copy(update={name: value for name, value in found.items() if value})
+
+
+def fields_in_file(job: Job) -> Fields:
+    """Returns what the file of a stored job sets now, if it can still be read."""
+    with suppress(FarmError):
+        return read_fields(job.file) if job.file else {}
+    return {}
 
 
 def read_fields(path: Path, _within: tuple[Path, ...] = ()) -> Fields:

@@ -20,4 +20,4 @@ def check_url(url: str, option: str) -> None:
     except ValueError:
         valid = False
     if not valid:
-        raise FarmError(f"{option}: {url!r} is not an address such as http://HOST:PORT")
+        raise FarmError(f"{option}: this is not an address such as http://HOST:PORT")

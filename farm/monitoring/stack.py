@@ -17,8 +17,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from farm.errors import FarmError
 from farm.files import atomic
+from farm.files.escaping import file_name
 from farm.monitoring import stack_config
 from farm.monitoring.addresses import DEFAULT_PORT, LOOPBACK, check_url
+from farm.secret_values import private_folder
 from farm.store.layout import Store
 
 _NAMES = ("farm", "prometheus", "alertmanager", "pushgateway")
@@ -51,11 +53,16 @@ _SERVERS = TypeAdapter(list[StackServer])
 
 
 class Stack:
-    """Its pids, logs and data are kept in the store's `monitoring` folder."""
+    """Its pids, logs and data are kept in the store's `monitoring` folder.
+
+    The copies of the configs hold passwords and URLs, and Alertmanager's log quotes URLs. These are
+    kept in a folder of the user's own.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.folder = store.root.resolve() / "monitoring"
+        self._private = private_folder("monitoring") / file_name(str(self.folder))
         self._record = self.folder / "servers.json"
         self._lock = FileLock(self.folder / "lock")
 
@@ -73,6 +80,7 @@ class Stack:
         if webhook:
             check_url(webhook, "--webhook")
         self.folder.mkdir(parents=True, exist_ok=True)
+        self._private.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._lock:
             if any(server.process() for server in self.servers()):
                 raise FarmError("the stack is already up; stop it with `farm stack down`")
@@ -101,7 +109,7 @@ class Stack:
             return running
 
     def log(self, name: str) -> Path:
-        return self.folder / f"{name}.log"
+        return (self._private if name == "alertmanager" else self.folder) / f"{name}.log"
 
     def _write_configs(self, configs: Path, ports: dict[str, int], webhook: str | None) -> None:
         moved = {
@@ -112,8 +120,9 @@ class Stack:
             ("prometheus.yml", stack_config.for_prometheus(configs, moved)),
             ("alertmanager.yml", stack_config.for_alertmanager(configs, webhook)),
         ):
-            with atomic.replacing(self.folder / name) as draft:
-                draft.touch(mode=0o600)  # Receivers hold passwords and tokens.
+            (self.folder / name).unlink(missing_ok=True)  # The first release kept it there.
+            with atomic.replacing(self._private / name) as draft:
+                draft.touch(mode=0o600)
                 draft.write_text(text, encoding="utf-8")
 
     def _commands(self, ports: dict[str, int]) -> dict[str, list[str]]:
@@ -132,13 +141,13 @@ class Stack:
             ],
             "prometheus": [
                 *web("prometheus"),
-                f"--config.file={self.folder / 'prometheus.yml'}",
+                f"--config.file={self._private / 'prometheus.yml'}",
                 f"--storage.tsdb.path={self.folder / 'prometheus'}",
                 "--storage.tsdb.retention.time=1y",
             ],
             "alertmanager": [
                 *web("alertmanager"),
-                f"--config.file={self.folder / 'alertmanager.yml'}",
+                f"--config.file={self._private / 'alertmanager.yml'}",
                 f"--storage.path={self.folder / 'alertmanager'}",
                 "--cluster.listen-address=",  # Empty turns clustering, and its open port, off.
             ],

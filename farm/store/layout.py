@@ -9,6 +9,7 @@ runs/<run_id>/run.json            the run
 blobs/<digest>                    plugins, builds, and the files of cases that failed
 baselines/<track>/                the results of pruned runs that history still needs
 experiments/                      what comparisons and bisections found
+notifications/                    what each chat has been told
 devices.json                      devices out of use
 peaks.json                        what each chip can do at best
 """

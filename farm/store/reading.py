@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from farm.errors import Incomplete
+from farm.errors import FarmError, Incomplete
 from farm.registry import unknown
 from farm.store.folder import RunFolder
 from farm.store.journal import READ_ERRORS, read_attempts
@@ -61,9 +61,13 @@ def check_known(
     """Refuses a filter that matches no result of the runs, because its empty answer looks good."""
     known: set[str] = set()
     for _, table in read_each(runs[::-1], lambda run: read_columns(store, run, [column])):
-        known.update(table[column].unique().drop_null().to_pylist())
+        values = table[column]
+        values = pc.list_flatten(values) if pa.types.is_list(values.type) else values
+        known.update(values.unique().drop_null().to_pylist())
         if any(matches(value, typed) for value in known):
             return
+    if not known:
+        raise FarmError(f"unknown {noun} {typed!r}; no result of the track names one")
     raise unknown(noun, typed, sorted(known))
 
 

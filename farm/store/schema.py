@@ -35,6 +35,7 @@ SCHEMA = pa.schema(
         "source_file": _TEXT,
         "source_line": _INT,
         "expected_error": _TEXT,
+        "owners": pa.list_(_TEXT),
         "case_format": _TEXT,
         "definition": _TEXT,  # JSON, for `Case.restore`.
         "files": _TEXT,  # JSON: the digest of each file, by name.
@@ -125,6 +126,7 @@ _BASIS = [
 
 def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
     """Returns the record of a first attempt that counts."""
+    outcome = outcome.without_secrets()
     record: Record = {
         "run_id": run.run_id,
         "track": run.track,

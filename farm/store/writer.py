@@ -18,6 +18,7 @@ from farm.cases.model import CaseFile
 from farm.errors import FarmError
 from farm.files import atomic
 from farm.files.escaping import file_name
+from farm.secret_values import masked
 from farm.store.journal import READ_ERRORS, Journal, read_attempts
 from farm.store.layout import Store
 from farm.store.runs import RESULTS_LOST, Run, State
@@ -129,7 +130,7 @@ class RunWriter:
         The run is complete only if every planned result can be read back. `review` then sees it,
         before any reader does.
         """
-        run = self.run
+        run, stopped_by = self.run, stopped_by and masked(stopped_by)
         try:
             self.flush()
             self._journal.close()

@@ -19,6 +19,7 @@ from farm.store.runs import State
 from farm.store.writer import RunWriter
 from farm.sweep import progress
 from farm.sweep.news import note_old_commit, note_regressions
+from farm.sweep.owners import Owners
 from farm.sweep.plan import Planner, rows
 from farm.sweep.preparation import Prepared
 from farm.sweep.recorder import Recorder
@@ -109,9 +110,9 @@ class Driver:
         note_old_commit(self._store, run)
         expectations = Expectations.load(self._store, job.track, run.provider, before=run)
         planner = Planner(job, self._capacity, expectations)
-        recorder = Recorder(
-            writer, planner, self._prepared.reviews, done, self._dispatcher.submit, self._peaks
-        )
+        reviews, submit = self._prepared.reviews, self._dispatcher.submit
+        owners = Owners(job, run.labels.get("commit"))
+        recorder = Recorder(writer, planner, reviews, done, submit, self._peaks, owners)
         for file in filter(None, [*self._prepared.plugins, self._prepared.artifacts]):
             writer.save_blob(file)
         run.planned = 0

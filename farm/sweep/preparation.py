@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from farm import limits, versions
+from farm import limits, secret_values, versions
 from farm.cases.model import Case, CaseFile
 from farm.devices.base import DEVICES
 from farm.errors import FarmError, Incomplete
@@ -19,6 +19,7 @@ from farm.execution.building.source import BuildFailed
 from farm.files.plugins import plugin_files
 from farm.files.text import read_bytes
 from farm.formats.base import FORMATS, Review
+from farm.job import withholding
 from farm.job.gathering import gather
 from farm.job.model import Job
 from farm.precision import methods
@@ -97,6 +98,7 @@ def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Pr
     if job.device:
         DEVICES[job.device]
     check_writable(store)
+    protect_secrets(job)
     plugins = [_checked_plugin(path) for path in plugin_files(job.plugins)]
     if not plugins:  # One may add a method, and only executors import them.
         methods.check(job.compare, job.tolerance, job.third_party is not None)
@@ -112,6 +114,14 @@ def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Pr
     note_build(run, built)
     archive = built.archive if built else None
     return Prepared(job, store, run, corpus.cases, plugins, reviews, artifacts=archive)
+
+
+def protect_secrets(job: Job) -> None:
+    for env in (job.env, *(section.env for section in job.per_soc.values())):
+        secret_values.register(env)
+        withholding.keep_privately(env)
+    for url in job.notify:
+        secret_values.register({withholding.URL: url})
 
 
 def _new_run(job: Job) -> Run:

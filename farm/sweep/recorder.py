@@ -15,6 +15,7 @@ from farm.store.peaks import StoredPeaks
 from farm.store.schema import Record, case_columns, to_record
 from farm.store.writer import RunWriter
 from farm.sweep.order_check import UNNUMBERED, OrderCheck, RecheckResult
+from farm.sweep.owners import Owners
 from farm.sweep.plan import Planner
 from farm.sweep.resuming import Done, Row
 from farm.sweep.retry_policy import RowAttempts, decide
@@ -31,6 +32,7 @@ class Recorder:
         done: Done,
         submit: Callable[[list[Task]], None],
         peaks: StoredPeaks,
+        owners: Owners,
     ) -> None:
         self.counts: Counter[Status] = Counter()
         """Counts the rows that need no further attempt, by status."""
@@ -41,6 +43,7 @@ class Recorder:
         self._done = done
         self._peaks = peaks
         self._submit = submit
+        self._owners = owners
         self._earlier: dict[Row, RowAttempts] = {}
         self._last_attempts: dict[Row, int] = {}
         self._artifacts: dict[tuple[Row, int], list[str]] = {}
@@ -147,6 +150,7 @@ class Recorder:
     def _record(self, case: Case, target: Soc, place: Place, outcome: Outcome) -> Record:
         record = to_record(self._writer.run, case, place, outcome)
         record |= self._peaks.roofline(place.soc, place.chip, outcome)
+        record["owners"] = self._owners.of(case) or None
         for entry in self._job.known_failures:
             if not entry.expired and entry.covers(case, target):
                 record["known_failure"] = entry.reason
@@ -157,6 +161,7 @@ class Recorder:
         for file in task.case.files if outcome.status in BLAMED else ():
             with suppress(FileNotFoundError):
                 self._writer.save_blob(file)
+        outcome = outcome.without_secrets()
         artifacts = dict(outcome.artifacts)
         if self._job.single_log:
             text = f"{outcome.status} {outcome.reason or ''}\n{outcome.log or ''}"

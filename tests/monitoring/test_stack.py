@@ -15,11 +15,12 @@ import psutil
 import pytest
 import yaml
 
+from farm.reporting.addresses import Addresses
 from farm.store.layout import Store
 from tests.support.command import invoke, spawn
 from tests.support.monitoring import eventually, get, values
 from tests.support.programs import needs
-from tests.support.stores import add_run, add_series, result
+from tests.support.stores import add_run, add_series, files_with, result
 
 pytestmark = needs("prometheus", "prometheus-alertmanager", "prometheus-pushgateway")
 
@@ -93,6 +94,11 @@ def test_a_precision_regression_reaches_the_webhook_and_then_resolves(stack, web
     (alert,) = message["alerts"]
     labels = {"track": "nightly", "soc": "Ascend910B", "op": "ElewiseOperation"}
     assert labels.items() <= alert["labels"].items()
+    link = alert["annotations"]["dashboard"]
+    filters = {"soc": "Ascend910B", "status": "precision", "op": "ElewiseOperation"}
+    assert link == Addresses(stack.farm).cases("nightly", **filters)
+    assert "<html" in get(link)
+    assert not files_with(webhook.url, stack.store.root)
     _, *command = shlex.split(alert["annotations"]["command"])
     detail = invoke(*command, "--results", stack.store.root, "--format", "json")
     assert [(each["case_name"], each["after"]) for each in json.loads(detail.stdout)] == [

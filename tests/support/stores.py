@@ -102,6 +102,18 @@ def damage(store, run, where="end"):
     return path
 
 
+def files_with(text, folder):
+    """The files below the folder that hold the text. A Parquet file is unpacked first."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert files
+
+    def content(path):
+        is_packed = path.suffix == ".parquet"
+        return str(pq.read_table(path).to_pylist()).encode() if is_packed else path.read_bytes()
+
+    return [path for path in files if text.encode() in content(path) or text in str(path)]
+
+
 def records(store, *command, status=None):
     """What a command prints as JSON. `status` is the exit status that it must have.
 

@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +82,20 @@ class Repository:
     def tree(self, commit: str) -> str:
         """Returns the hash of the commit's files."""
         return self._read("rev-parse", f"{commit}^{{tree}}").strip()
+
+    def files(self, revision: Revision) -> list[str]:
+        """Returns the paths of the revision's files, from the top of the checkout."""
+        names = self._read("ls-tree", "-rz", "--name-only", revision.commit).split("\0")
+        return sorted({*filter(None, names), *revision.edits})
+
+    @contextmanager
+    def extracted(self, commit: str, name: str) -> Iterator[Path]:
+        """Yields a temporary copy of one of the commit's files."""
+        with tempfile.TemporaryDirectory() as folder:
+            # `git unpack-file` writes into the folder in which it runs.
+            git_dir = self._read("rev-parse", "--absolute-git-dir").removesuffix("\n")
+            command = (f"--git-dir={git_dir}", "unpack-file", f"{commit}:{name}")
+            yield Path(folder, _checked(Path(folder), *command).strip())
 
     def commit(self, commit: str) -> Commit:
         return self._log("--max-count=1", commit)[0]
