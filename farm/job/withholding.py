@@ -71,7 +71,7 @@ def _revealed(name: str, value: str, in_file: str | None) -> str:
     if in_file is None:
         raise FarmError(
             f"the store does not keep the value of {name} from the job's `env`, and the job file "
-            f"no longer gives it here; export {name} with the value that the job had"
+            f"no longer gives it here; export {name} exactly as the job had it"
         )
     log.warning("%s has changed in the job file since the run, and has its new value", name)
     return in_file

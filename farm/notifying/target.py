@@ -5,6 +5,7 @@ import os
 import re
 
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
+from apprise.logger import quiet_logs
 
 from farm.errors import FarmError
 from farm.secret_values import REFERENCE, fingerprint
@@ -23,7 +24,9 @@ class ChatTarget:
         # Apprise's own messages quote URLs and parts of them.
         logging.getLogger("apprise").propagate = False
         self._apprise = Apprise(asset=AppriseAsset(app_id="npu-farm", app_desc="npu-farm"))
-        if not (service := Apprise.instantiate(url, self._apprise.asset)):
+        with quiet_logs():
+            service = Apprise.instantiate(url, self._apprise.asset)
+        if not service:
             raise FarmError("it is not a URL that Apprise knows, such as feishu://TOKEN")
         self._apprise.add(service)
         self.key = fingerprint("target", url)

@@ -87,6 +87,7 @@ def test_replay_finds_the_values_without_the_job_file(swept, tmp_path):
     assert spawn("replay", "sound", cwd=tmp_path, env=NODE).returncode == 0
 
     other_host = NODE | {"XDG_STATE_HOME": str(tmp_path / "state"), "SOC_KEY": PER_SOC}
+    other_host["HEADER"] = "Bearer ${NODE_KEY}"
     refused = spawn("replay", "sound", cwd=tmp_path, env=other_host | {"TOKEN": "a-wrong-one"})
     assert (refused.returncode, "export TOKEN" in refused.stderr) == (2, True)
     done = spawn("replay", "raise", cwd=tmp_path, env=other_host | {"TOKEN": WRITTEN})

@@ -198,4 +198,3 @@ def test_each_chat_gets_the_text_and_no_mention_from_a_name(store, chat, monkeyp
     text = json.dumps(payload, ensure_ascii=False)
     assert ("算子" in text, sent["group"] in text, "farm explain" in text) == (True, True, True)
     assert [each for each in ("<!", "<at", "@all", "\\nOwner: x") if each in text] == []
-    print(text)
