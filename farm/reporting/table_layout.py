@@ -11,7 +11,7 @@ from rich.text import Text
 Rows = Sequence[Sequence[str]]
 
 _GAP = 3
-_SENTENCE = 24
+_SENTENCE = 14
 """Text that is longer than this may wrap, but no narrower."""
 _LONGEST_WORD = 60
 """A longer word, such as a path or JSON, may be cut."""
