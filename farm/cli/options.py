@@ -55,3 +55,12 @@ track_option = click.option(
     callback=_track,
     help="The line of history, such as nightly.  [default: the store's only track, or default]",
 )
+
+comparison_outputs = click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="Write a comment for a pull request (.md), JUnit (.xml), .json or .csv.",
+)

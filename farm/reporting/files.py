@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,10 +26,10 @@ _WRITERS = {
 """Named and not imported, so that a format costs nothing until it is asked for."""
 
 
-def check(path: Path) -> None:
+def check(path: Path, suffixes: Collection[str] = _WRITERS) -> None:
     """Refuses a path that `write` would, so that no sweep is spent on it."""
-    if path.suffix.lower() not in _WRITERS:
-        raise FarmError(f"{path}: the name must end in one of {', '.join(_WRITERS)}")
+    if path.suffix.lower() not in suffixes:
+        raise FarmError(f"{path}: the name must end in one of {', '.join(suffixes)}")
     if path.is_dir():
         raise FarmError(f"{path}: is a folder")
     try:
@@ -41,8 +43,15 @@ def write(report: Report, path: Path) -> None:
     check(path)
     module, function = _WRITERS[path.suffix.lower()].split(":")
     writer = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    with writing(path) as draft:
+        writer(report, draft)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yields a draft, which takes the place of `path` once it is whole."""
     try:
         with atomic.replacing(path) as draft:
-            writer(report, draft)
+            yield draft
     except OSError as error:
         raise FarmError(f"{path}: cannot write: {error.strerror}") from error

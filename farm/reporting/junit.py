@@ -1,6 +1,7 @@
 """JUnit XML, for a CI server: a suite for each operator and SoC, a test for each result."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
@@ -16,22 +17,28 @@ _PROPERTIES = ("case_id", "error_ratio", "latency_us", "speedup", "cycles", "fla
 
 def write(report: Report, path: Path) -> None:
     run = report.run
-    root = _add(None, "testsuites", name=f"npu-farm {run.run_id}")
+    root = add(None, "testsuites", name=f"npu-farm {run.run_id}")
     regressions = {tuple(each[name] for name in _SERIES): each for each in report.regressions}
     suites: dict[str, list[Record]] = defaultdict(list)
     for record in results(report, "log"):
         suites[_suite_name(record)].append(record)
     for name, records in suites.items():
-        suite = _add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
-        for title, record in zip(_titles(records), records, strict=True):
+        suite = add(root, "testsuite", name=name, timestamp=f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
+        titles = numbered(record["case_name"] or record["row_id"] for record in records)
+        for title, record in zip(titles, records, strict=True):
             verdict = report.row_verdict(record["status"], record["known_failure"])
             regression = regressions.get(tuple(record[name] for name in _SERIES))
             _add_test(suite, title, record, verdict, regression)
     # A CI server that saw only the rows could show green.
     a_row_fails = any(element.tag in ("failure", "error") for element in root.iter())
     if problems := "; ".join(report.problems_of_the_sweep if a_row_fails else report.problems):
-        suite = _add(root, "testsuite", name="farm")
-        _add(_add(suite, "testcase", classname="farm", name="sweep"), "error", message=problems)
+        suite = add(root, "testsuite", name="farm")
+        add(add(suite, "testcase", classname="farm", name="sweep"), "error", message=problems)
+    save(root, path)
+
+
+def save(root: Element, path: Path) -> None:
+    """Adds the totals, and writes the file."""
     for element in (root, *root):
         _add_totals(element)
     indent(root)
@@ -44,12 +51,12 @@ def _suite_name(record: Record) -> str:
     return f"{where}.{record['op'] or 'unknown'}"
 
 
-def _titles(records: list[Record]) -> list[str]:
+def numbered(names: Iterable[str]) -> list[str]:
     """CI servers merge tests of one name, which could hide a failure, so repeats are numbered."""
     titles: dict[str, None] = {}
     seen: Counter[str] = Counter()
-    for record in records:
-        title = name = record["case_name"] or record["row_id"]
+    for name in names:
+        title = name
         while title in titles:
             seen[name] += 1
             title = f"{name} [{seen[name] + 1}]"
@@ -60,7 +67,7 @@ def _titles(records: list[Record]) -> list[str]:
 def _add_test(
     suite: Element, title: str, record: Record, verdict: RowVerdict, regression: Record | None
 ) -> None:
-    test = _add(
+    test = add(
         suite,
         "testcase",
         classname=suite.get("name"),
@@ -69,28 +76,28 @@ def _add_test(
         file=record["source_file"],
         line=record["source_line"],
     )
-    properties = _add(test, "properties")
+    properties = add(test, "properties")
     for name in _PROPERTIES:
         if record[name] is not None:
-            _add(properties, "property", name=name, value=record[name])
+            add(properties, "property", name=name, value=record[name])
     status = record["status"]
     if verdict is RowVerdict.PASSED and not regression:
         return
     message = f"{status}: {record['reason']}" if record["reason"] else status
     if regression and verdict is not RowVerdict.FAILS_THE_RUN:
         message = f"{regression['kind']} regression: {regression['change']}"
-        _add(test, "failure", message=message, type="regression")
+        add(test, "failure", message=message, type="regression")
     elif verdict is RowVerdict.KNOWN_FAILURE:
-        _add(test, "skipped", message=f"known failure ({record['known_failure']}); {message}")
+        add(test, "skipped", message=f"known failure ({record['known_failure']}); {message}")
     elif verdict is RowVerdict.NOT_RUN:
-        _add(test, "skipped", message=message)
+        add(test, "skipped", message=message)
     else:
-        problem = _add(
+        problem = add(
             test, "failure" if status in BLAMED else "error", message=message, type=status
         )
         problem.text = xml_text(f"{message}\nfarm explain {record['case_id']}")
     if record["log"]:
-        _add(test, "system-out").text = xml_text(record["log"])
+        add(test, "system-out").text = xml_text(record["log"])
 
 
 def _add_totals(element: Element) -> None:
@@ -105,6 +112,6 @@ def _add_totals(element: Element) -> None:
     )
 
 
-def _add(parent: Element | None, tag: str, **attributes: object) -> Element:
+def add(parent: Element | None, tag: str, **attributes: object) -> Element:
     texts = {key: xml_text(str(value)) for key, value in attributes.items() if value is not None}
     return Element(tag, texts) if parent is None else SubElement(parent, tag, texts)

@@ -99,7 +99,7 @@ def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Pr
         DEVICES[job.device]
     check_writable(store)
     protect_secrets(job)
-    plugins = [_checked_plugin(path) for path in plugin_files(job.plugins)]
+    plugins = checked_plugins(job)
     if not plugins:  # One may add a method, and only executors import them.
         methods.check(job.compare, job.tolerance, job.third_party is not None)
     corpus = gather(job)
@@ -122,6 +122,10 @@ def protect_secrets(job: Job) -> None:
         withholding.keep_privately(env)
     for url in job.notify:
         secret_values.register({withholding.URL: url})
+
+
+def checked_plugins(job: Job) -> list[CaseFile]:
+    return [_checked_plugin(path) for path in plugin_files(job.plugins)]
 
 
 def _new_run(job: Job) -> Run:

@@ -14,6 +14,10 @@ class Stop:
     def request(self, reason: str) -> None:
         self._reason = self._reason or reason
 
+    def end_by(self, deadline: datetime) -> None:
+        """Brings the deadline forward. An earlier one stays."""
+        self._deadline = min(self._deadline or deadline, deadline)
+
     @property
     def reason(self) -> str | None:
         if self._deadline and time.time() >= self._deadline.timestamp():

@@ -73,11 +73,9 @@ class Built:
 
 
 class Builder:
-    def __init__(self, source: SourceSection, stopped: Callable[[], object] = bool) -> None:
-        """A build is ended as soon as `stopped` returns a reason."""
+    def __init__(self, source: SourceSection) -> None:
         self.repository = Repository(source.repo)
         self._source = source
-        self._stopped = stopped
 
     def revision(self, name: str | None, left_out: Collection[Path] = ()) -> Revision:
         """None and `.` name the working tree, without the files in the folders `left_out`."""
@@ -85,10 +83,13 @@ class Builder:
             return self.repository.working_tree([*left_out, *filter(None, [self._source.cache])])
         return self.repository.resolve(name)
 
-    def build(self, revision: Revision) -> Built:
-        """Builds the revision, unless the cache has a build of the same files."""
+    def build(self, revision: Revision, stopped: Callable[[], object] = bool) -> Built:
+        """Builds the revision, unless the cache has a build of the same files.
+
+        The build is ended as soon as `stopped` returns a reason.
+        """
         with entry(self._source.cache, *self._key(revision)) as kept:
-            made, _ = kept.once("build", lambda: self._make(revision, kept.folder))
+            made, _ = kept.once("build", lambda: self._make(revision, kept.folder, stopped))
         return Built(revision.name, CaseFile(ARCHIVE, made["products"][0], made["digest"]))
 
     def _key(self, revision: Revision) -> list[Any]:
@@ -109,7 +110,9 @@ class Builder:
                 state = inner.working_tree()
                 yield state.commit, list(self._edits(inner, state))
 
-    def _make(self, revision: Revision, folder: Path) -> dict[str, Any]:
+    def _make(
+        self, revision: Revision, folder: Path, stopped: Callable[[], object]
+    ) -> dict[str, Any]:
         log.info("Building %s", short(revision.name))
         copy = folder / "tree"
         shutil.rmtree(copy, ignore_errors=True)
@@ -118,18 +121,20 @@ class Builder:
             top = copy / self.repository.prefix
             top.mkdir(parents=True, exist_ok=True)
             if self._source.build:
-                self._run(revision, top, folder / "build.log")
+                self._run(revision, top, folder / "build.log", stopped)
             archive = snapshot.pack_files(top, self._artifacts(revision, top), folder / ARCHIVE)
         finally:
             shutil.rmtree(copy, ignore_errors=True)
         return {"products": [archive.path], "digest": archive.digest}
 
-    def _run(self, revision: Revision, top: Path, log_file: Path) -> None:
+    def _run(
+        self, revision: Revision, top: Path, log_file: Path, stopped: Callable[[], object]
+    ) -> None:
         env = detached_environment() | _NO_CARDS
         command, timeout = ["bash", "-ec", self._source.build], self._source.build_timeout
-        finished = run_command(command, top, timeout, env, stopped=self._stopped)
+        finished = run_command(command, top, timeout, env, stopped=stopped)
         log_file.write_text(finished.log, encoding="utf-8")
-        if finished.code is None and (reason := self._stopped()):
+        if finished.code is None and (reason := stopped()):
             raise Incomplete(str(reason))
         if finished.code != 0:
             end = "\n".join(f"  {line}" for line in finished.log.splitlines()[-_LOG_LINES:])
