@@ -26,8 +26,12 @@ demo: $(READY)
 	@echo; echo "== Three sweeps of sound kernels, then one with a PLANTED precision slip and slowdown"
 	for night in 1 2 3; do \
 	  $(FARM) run jobs/planted.yaml --plugin jobs/plugins/sound_kernels.py >/dev/null || exit; done
-	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes
-	$(FARM) regressions --track planted; test $$? = 1
+	$(FARM) run jobs/planted.yaml --plugin jobs/plugins/planted_faults.py --label planted=yes; \
+	  test $$? = 1
+	@echo; echo "== Two sweeps of a C library, 14 commits apart. The farm finds the PLANTED commit"
+	bash jobs/library/make_history.sh
+	$(FARM) run jobs/library.yaml --commit main~14 >/dev/null
+	$(FARM) run jobs/library.yaml; test $$? = 1
 
 # Many tests wait for other processes, so there are more workers than cores.
 test: $(READY)

@@ -4,6 +4,14 @@ cases: cases/
 track: nightly
 timeout: 300
 
+# With a source, the farm builds each commit itself. `farm ab` and `farm bisect` need one.
+# source:
+#   repo: ..
+#   build: ./build.sh --release
+#   artifacts: [build/libkernels.so]
+#   operators: {RmsNorm: ["src/rmsnorm*"]}
+# bisect_minutes: 60
+
 # These run and are stored as they turn out, but do not fail the sweep until they expire.
 known_failures: []
 #  - case: RmsNorm*

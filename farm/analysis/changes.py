@@ -65,6 +65,8 @@ class Change:
     accepted_by: str | None = None
     owners: tuple[str, ...] = ()
     """They are those that the case had in its latest run."""
+    first_bad_commit: str | None = None
+    """The full hash that a bisection has found. `suspects` then starts with it."""
 
     @property
     def is_open(self) -> bool:

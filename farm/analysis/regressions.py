@@ -13,6 +13,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from farm.analysis import policy
+from farm.analysis.bisected import Bisected
 from farm.analysis.changes import Change, ChangeKind, ChangeState
 from farm.analysis.closing import SUBJECT, Closing, accepted, subject
 from farm.analysis.detecting import Detection, detections
@@ -136,9 +137,9 @@ def changes_in(store: Store, history: History) -> TrackChanges:
     starts = [_possible_starts(history, each) for each in found]
     suspects, restarts = Suspects(history), Restarts(history)
     closing = Closing(history, restarts, acceptances.read(store))
-    changes = []
+    changes, bisected = [], Bisected(store)
     for each, group in zip(found, groups(history.runs, starts), strict=True):
-        change = _change(history, each, group, suspects)
+        change = bisected.applied(_change(history, each, group, suspects))
         changes.append(closing.applied(change, each) if change.is_open else change)
     changes.sort(key=lambda change: (change.group, change.op, change.case_name))
     changes.sort(key=lambda change: change.started_at, reverse=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from farm.analysis import policy
+from farm.analysis.bisected import FIRST_BAD
 from farm.analysis.changes import Change
 from farm.analysis.regressions import read_changes
 from farm.builds.bisecting import BisectionPlan, bisect, plan_bisection
@@ -135,7 +136,7 @@ def _outside(change: Change) -> Culprit:
 
 def _other_suspects(changes: Sequence[Change]) -> str:
     suspects = dict.fromkeys(suspect for change in changes for suspect in change.suspects)
-    others = [each for each in suspects if not each.startswith(("commit ", "first bad commit "))]
+    others = [each for each in suspects if not each.startswith(("commit ", FIRST_BAD))]
     if any(DIRTY in each for each in suspects):
         others.insert(0, "changes that were not committed")
     return "; ".join(others)

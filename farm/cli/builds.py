@@ -111,10 +111,10 @@ def ab(
 
 
 @main.command()
-@click.argument("names", metavar="JOB GOOD BAD | GROUP", nargs=-1, required=True)
+@click.argument("words", metavar="JOB GOOD BAD | GROUP", nargs=-1, required=True)
 @_shared_options
 def bisect(
-    names: tuple[str, ...],
+    words: tuple[str, ...],
     threshold: float,
     deadline: str | None,
     store: Store,
@@ -141,12 +141,12 @@ def bisect(
 
     ends_at, flags, group = _moment(deadline), job_fields(options), None
     with interruptible():
-        if len(names) == 1:
-            changes = groups.changes_of_group(store, names[0], options["track"])
+        if len(words) == 1:
+            changes = groups.changes_of_group(store, words[0], options["track"])
             group = groups.plan_group(store, changes, flags)
             plan = group.plan
-        elif len(names) == 3:
-            plan = bisecting.plan_bisection(assemble([Path(names[0])], flags), store, *names[1:3])
+        elif len(words) == 3:
+            plan = bisecting.plan_bisection(assemble([Path(words[0])], flags), store, *words[1:3])
         else:
             raise FarmError("name a job, a good commit and a bad one; or a group of regressions")
         with open_cluster(plan.prepared.job) as cluster:

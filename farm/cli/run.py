@@ -18,6 +18,7 @@ from farm.reporting.terminal import print_json, print_records
 if TYPE_CHECKING:
     from farm.analysis.report import Report
     from farm.job.model import Job
+    from farm.store.experiments import BisectionRecord
     from farm.store.layout import Store
     from farm.store.runs import Run
 
@@ -127,6 +128,7 @@ def run(
       farm run --resume latest
     """
     from farm.reporting import files
+    from farm.reporting.bisection import print_bisection
     from farm.sweep.deadline import parse
 
     ends_at = parse(deadline, datetime.now()) if deadline else None
@@ -135,8 +137,10 @@ def run(
     if atb_results:
         atb_results.mkdir(parents=True, exist_ok=True)
     job, resumed = _job(paths, _flags(options), store, resume, rerun_failed)
-    report = _sweep(job, store, resumed, ends_at)
+    report, bisections = _sweep(job, store, resumed, ends_at)
     _print(report, output_format)
+    for bisection in bisections if output_format == "table" else ():
+        print_bisection(bisection, output_format)
     for output in outputs:
         files.write(report, output)
     if atb_results:
@@ -150,18 +154,23 @@ def run(
     sys.exit(Exit.of(report.verdict))
 
 
-def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | None) -> Report:
+def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | None) -> tuple[Report, list[BisectionRecord]]:
     from farm.analysis.report import Report
     from farm.cli.signals import interruptible, stop_on_signals
     from farm.store.runs import State
     from farm.sweep.launch import open_cluster
     from farm.sweep.preparation import beginning
 
+    bisections = []
     with interruptible(), beginning(job, store, resumed) as prepared:
         if prepared.run.state is not State.COMPLETE:
             with open_cluster(job) as cluster:
-                cluster.sweep(prepared, stop_on_signals(deadline))
-    return Report(store, prepared.run)
+                stop = stop_on_signals(deadline)
+                if cluster.sweep(prepared, stop).opened_regressions and job.bisect_minutes:
+                    from farm.builds.groups import bisect_new
+
+                    bisections = bisect_new(store, prepared.run, job.bisect_minutes, cluster, stop)
+    return Report(store, prepared.run), bisections
 
 
 def _flags(options: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,11 @@ from typing import Protocol, TypeVar
 from farm.cases.model import Case
 from farm.devices.base import DEVICES
 from farm.errors import FarmError
+from farm.execution import trial  # noqa: F401
 from farm.execution.context import Context
+from farm.formats.base import FORMATS
+from farm.precision.methods import METHODS
+from farm.providers.base import PROVIDERS
 from farm.formats.running import configure, run_case
 from farm.operators.base import OPERATORS
 from farm.outcome import Outcome, Status
@@ -22,7 +26,9 @@ T = TypeVar("T")
 
 _OPEN_S = 300
 
-OPERATORS.names()  # Or importing them would count against the first timeout of every child.
+# A fork server imports this module. Otherwise every child would import all of these again.
+for _registry in (OPERATORS, FORMATS, PROVIDERS, DEVICES, METHODS):
+    _registry.names()
 
 
 @dataclass(frozen=True)
