@@ -1,6 +1,6 @@
 """What differs between two runs, case by case."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ class Diff:
     differences: list[Difference]
     doubts: list[str]
     """Says what the comparison could not tell of the runs as a whole."""
+    unchanged: list[Record]
 
     @property
     def is_worse(self) -> bool:
@@ -94,12 +95,21 @@ def _socs(store: Store, run: Run) -> set[tuple[str, str]]:
     return {(row["soc"], row["target_soc"]) for row in places.aggregate([]).to_pylist()}
 
 
-def diff(store: Store, first: Run, second: Run, threshold: float | None = None) -> Diff:
+def diff(
+    store: Store,
+    first: Run,
+    second: Run,
+    threshold: float | None = None,
+    wanted: Callable[[Record], bool] = bool,
+) -> Diff:
     """`threshold` is the share by which a latency must move. By default its device sets it."""
     tables = [read_results(store, run, case_columns()) for run in (first, second)]
     runs = [run.holding(len(table)) for run, table in zip((first, second), tables, strict=True)]
     unfinished = [run for run in runs if run.state is not State.COMPLETE]
-    olds, news = (per_case(table, _CASE) for table in tables)
+    olds, news = (
+        {case: row for case, row in per_case(table, _CASE).items() if wanted(row)}
+        for table in tables
+    )
     differences = []
     for case, row in (olds | news).items():
         old, new = olds.get(case, {}), news.get(case, {})
@@ -117,7 +127,13 @@ def diff(store: Store, first: Run, second: Run, threshold: float | None = None) 
     ]
     if not any(_ran(old) and _ran(news.get(case, {})) for case, old in olds.items()):
         doubts.append("no case ran in both runs")
-    return Diff(sorted(differences, key=lambda each: list(Move).index(each.change)), doubts)
+    differences.sort(key=lambda each: list(Move).index(each.change))
+    changed = {(each.case_id, each.soc, each.target_soc) for each in differences}
+    return Diff(
+        differences,
+        doubts,
+        [row for case, row in news.items() if case not in changed and _ran(row)],
+    )
 
 
 def _ran(row: Record) -> bool:

@@ -13,7 +13,7 @@ from farm.builds.search import CommitGraph, Search, SearchFinding, SharedProgres
 from farm.builds.variants import Variant, builder_of
 from farm.cases.identity import case_id
 from farm.errors import FarmError, Incomplete
-from farm.execution.building.repository import Commit, Revision, short
+from farm.execution.building.repository import Commit, Revision
 from farm.execution.building.source import Builder
 from farm.job.model import Job
 from farm.settings import effects
@@ -22,6 +22,7 @@ from farm.store.layout import Store
 from farm.sweep.launch import Cluster
 from farm.sweep.preparation import Prepared
 from farm.sweep.stopping import Stop
+from farm.versions import short
 
 log = logging.getLogger(__name__)
 

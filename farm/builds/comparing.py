@@ -100,8 +100,7 @@ def compare(
     elif record.not_run and prepared.job.strict:
         doubts.append("The job is strict, and some rows ran on neither build.")
     record.notes += doubts
-    verdicts = {each.verdict for each in record.cases} | {PairVerdict.INCONCLUSIVE for _ in doubts}
-    record.verdict = next((each for each in PairVerdict if each in verdicts), PairVerdict.SAME)
+    record.verdict = PairVerdict.of_all(record.cases, doubtful=bool(doubts))
     experiments.save(prepared.store, record)
     return record
 

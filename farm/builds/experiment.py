@@ -20,7 +20,6 @@ from farm.cases.model import Case
 from farm.cluster.setup import SweepSetup
 from farm.cluster.tasks import Attempt
 from farm.errors import FarmError, Incomplete
-from farm.execution.building.repository import short
 from farm.execution.building.source import BuildFailed
 from farm.formats.paired.batch import RESULT, BatchResult, PairedBatch
 from farm.job.model import Job
@@ -37,6 +36,7 @@ from farm.sweep.launch import Cluster
 from farm.sweep.plan import Planner, rows
 from farm.sweep.preparation import Prepared, prepare
 from farm.sweep.stopping import Stop
+from farm.versions import short
 
 log = logging.getLogger(__name__)
 

@@ -154,7 +154,9 @@ def run(
     sys.exit(Exit.of(report.verdict))
 
 
-def _sweep(job: Job, store: Store, resumed: Run | None, deadline: datetime | None) -> tuple[Report, list[BisectionRecord]]:
+def _sweep(
+    job: Job, store: Store, resumed: Run | None, deadline: datetime | None
+) -> tuple[Report, list[BisectionRecord]]:
     from farm.analysis.report import Report
     from farm.cli.signals import interruptible, stop_on_signals
     from farm.store.runs import State

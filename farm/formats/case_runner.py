@@ -13,12 +13,12 @@ from farm.errors import FarmError
 from farm.execution import trial  # noqa: F401
 from farm.execution.context import Context
 from farm.formats.base import FORMATS
-from farm.precision.methods import METHODS
-from farm.providers.base import PROVIDERS
 from farm.formats.running import configure, run_case
 from farm.operators.base import OPERATORS
 from farm.outcome import Outcome, Status
+from farm.precision.methods import METHODS
 from farm.process.worker import Worker, WorkerEnded
+from farm.providers.base import PROVIDERS
 from farm.settings import Settings
 from farm.socs import Soc
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import click
 
-from farm.execution.building.repository import short
 from farm.files.escaping import printable
 from farm.reporting.terminal import print_records, print_table
 from farm.reporting.wording import counted
 from farm.store.experiments import BisectionRecord, Culprit
+from farm.versions import short
 
 _COLUMNS = ["kind", "case_name", "op", "target_soc", "change"]
 _MOST_CANDIDATES = 6

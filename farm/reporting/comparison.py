@@ -6,14 +6,19 @@ from pathlib import Path
 
 import click
 
-from farm.execution.building.repository import short
+from farm.analysis.changes import ChangeKind, movement
+from farm.analysis.diff import Diff, Move
 from farm.files.escaping import printable
+from farm.measures import MEASURES
+from farm.outcome import BLAMED
 from farm.reporting import files, junit
 from farm.reporting.markdown_text import code, table
 from farm.reporting.records import dump_csv, to_json
 from farm.reporting.terminal import print_json, print_records, print_table
 from farm.reporting.wording import counted
 from farm.store.experiments import AbRecord, CaseComparison, PairVerdict
+from farm.store.runs import Run
+from farm.versions import short
 
 _HEADLINES = {
     PairVerdict.WORSE: "❌ worse",
@@ -22,6 +27,11 @@ _HEADLINES = {
     PairVerdict.SAME: "✅ the same",
 }
 _FIELDS = list(CaseComparison.model_fields)
+_OF_A_CASE = ("case_name", "op", "case_id", "target_soc")
+_OF_A_MOVE = {
+    Move.NOT_COMPARED: PairVerdict.INCONCLUSIVE,
+    **dict.fromkeys((Move.FIXED, Move.MORE_ACCURATE, Move.FASTER), PairVerdict.BETTER),
+}
 _MOST_UNCHANGED = 20
 """The most latencies that a terminal shows although they are the same."""
 
@@ -33,6 +43,41 @@ def check(path: Path) -> None:
 def write(record: AbRecord, path: Path) -> None:
     with files.writing(path) as draft:
         _WRITERS[path.suffix.lower()](record, draft)
+
+
+def of_diff(diff: Diff, first: Run, second: Run) -> AbRecord:
+    """Gives the difference between two runs the form of a comparison of two builds."""
+    cases = [
+        CaseComparison(
+            **{name: vars(each)[name] for name in (*_OF_A_CASE, "before", "after", "unit")},
+            kind=ChangeKind.of(next((m for m in MEASURES.values() if m.unit == each.unit), None)),
+            verdict=PairVerdict.WORSE
+            if each.worse
+            else _OF_A_MOVE.get(each.change, PairVerdict.SAME),
+            change=movement(each.before, each.after, each.unit),
+            note=each.why,
+        )
+        for each in diff.differences
+    ]
+    cases += [
+        CaseComparison(
+            **{name: row[name] for name in _OF_A_CASE},
+            kind=ChangeKind.STATUS,
+            verdict=PairVerdict.SAME,
+            after=row["status"],
+        )
+        for row in diff.unchanged
+    ]
+    return AbRecord(
+        id=f"{first.run_id}..{second.run_id}",
+        track=second.track,
+        started_at=second.started_at,
+        verdict=PairVerdict.of_all(cases, doubtful=bool(diff.doubts)),
+        a=first.run_id,
+        b=second.run_id,
+        cases=cases,
+        notes=diff.doubts,
+    )
 
 
 def print_comparison(record: AbRecord, output_format: str) -> None:
@@ -64,7 +109,7 @@ def _totals(record: AbRecord) -> str:
     parts = [f"{counts[verdict]:,} {verdict}" for verdict in order if counts[verdict]]
     text = f"{counted(len(rows), 'row')}: {', '.join(parts)}." if rows else "No row is listed."
     failing = [each for each in _with(record, PairVerdict.SAME) if each.kind == "status"]
-    if count := sum(each.after != "passed" for each in failing):
+    if count := sum(each.after in BLAMED for each in failing):
         text += f" {count:,} of them failed as before, or as a known failure."
     return text + f" {record.not_run:,} more ran on neither build." * bool(record.not_run)
 

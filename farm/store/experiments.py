@@ -31,6 +31,11 @@ class PairVerdict(StrEnum):
     BETTER = "better"
     SAME = "same"
 
+    @classmethod
+    def of_all(cls, cases: Iterable["CaseComparison"], *, doubtful: bool) -> "PairVerdict":
+        verdicts = {each.verdict for each in cases} | {cls.INCONCLUSIVE if doubtful else cls.SAME}
+        return next(each for each in cls if each in verdicts)
+
 
 class CaseChange(BaseModel):
     """One row, in one respect, on two builds."""
@@ -82,7 +87,7 @@ class AbRecord(ExperimentRecord):
     verdict: PairVerdict
     a: str
     b: str
-    threshold: float
+    threshold: float | None = None
     """A share, as 0.05."""
     not_run: int = 0
     """The count of rows that ran on neither build."""

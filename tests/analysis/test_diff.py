@@ -100,3 +100,16 @@ def test_previous_is_of_the_same_soc(store):
     assert (found["change"], found["soc"]) == ("fixed", "Ascend910B")
     damage(store, store.runs()[-2])
     records(store, "diff", "latest@default", "latest@branch", status=3)
+
+
+def test_the_selection_flags_narrow_a_diff_and_its_files_give_its_verdict(store, tmp_path):
+    for error in (0.1, 0.5):
+        add_run(store, [result(error_ratio=error), result("Gemm", op="LinearOperation")])
+    files = ["-o", tmp_path / "comment.md", "-o", tmp_path / "junit.xml"]
+    for flags, status in ([["--op", "Linear"], 0], [["-t", "Add"], 1], [["--soc", "950"], 3]):
+        records(store, "diff", *flags, *files, status=status)
+        headline = {0: "the same", 1: "worse", 3: "inconclusive"}[status]
+        assert (tmp_path / "comment.md").read_text().splitlines()[0].endswith(headline)
+        junit = (tmp_path / "junit.xml").read_text()
+        assert ("<failure" in junit, "<error" in junit) == (status == 1, status == 3)
+    records(store, "diff", "-t", "Ad", status=2)

@@ -85,7 +85,7 @@ def random_history(seed, count=64, faults=None):
     culprits = draw.sample(range(1, count), faults or draw.randint(1, 3))
     for culprit, kernel in zip(culprits, KERNELS, strict=False):
         kind = draw.choice(["status", "crash", "precision", "precision", "latency", "latency"])
-        plan[culprit].faults.append(Fault(kind, kernel, draw.choice([1.25, 1.25, 1.5, 2])))
+        plan[culprit].faults.append(Fault(kind, kernel, draw.choice([1.3, 1.3, 1.5, 2])))
     needed = {0, count - 1, *culprits, *(p for each in culprits for p in plan[each].parents)}
     for number in draw.sample(sorted(set(range(count)) - needed), count // 16):
         plan[number].builds = False
@@ -113,7 +113,7 @@ def write_project(folder: Path, plan):
     git(repo, "fast-import", "--quiet", "--export-marks=.git/marks", input=stream)
     git(repo, "reset", "--quiet", "--hard")
     rows = [_row(name, name, "16,64") for name in KERNELS]
-    rows += [_row(f"{name}_perf", name, "128,1024", TestType="Performance") for name in KERNELS]
+    rows += [_row(f"{name}_perf", name, "256,1024", TestType="Performance") for name in KERNELS]
     write_rows(folder / "cases.csv", rows)
     (folder / "plugin.py").write_text(_PLUGIN)
     (folder / "job.yaml").write_text(_JOB)
