@@ -6,7 +6,7 @@ from benchmarks.harness import parser, report
 
 NAMES = (
     *("overhead", "comparing", "scaling", "reporting", "scraping", "scheduling", "steadiness"),
-    *("detection", "diagnosis", "simulator_logs", "chaos"),
+    *("detection", "diagnosis", "simulator_logs", "chaos", "mutation", "paired", "bisection"),
 )
 
 command = parser()

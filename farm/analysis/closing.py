@@ -82,7 +82,7 @@ def _is_worse(measure: Measure, value: float, level: float, noise: float) -> boo
     if measure.is_error:
         return value > level and errors_differ(value, level)
     if measure.detector == "noisy":
-        return value > level * (1 + max(policy.SMALLEST_SLOWDOWN, 2 * noise))
+        return bool(value > level * (1 + max(policy.SMALLEST_SLOWDOWN, 2 * noise)))
     return value > level and not math.isclose(value, level)
 
 

@@ -192,7 +192,7 @@ def _change(history: History, found: Detection, group: str, suspects: Suspects) 
     measure, point, rows, values = found
 
     def run_at(place: int) -> Run:
-        return history.runs[history.run_of[rows[place]]]
+        return history.runs[int(history.run_of[rows[place]])]
 
     row, run = int(rows[point.at]), run_at(point.at)
     state, closed_at = ChangeState.OPEN, None

@@ -174,8 +174,10 @@ def _compare_ends(
 
 def _culprit(row: TargetRow, finding: SearchFinding, commits: Mapping[str, Commit]) -> Culprit:
     commit = commits[finding.commit] if finding.commit else None
+    fields = case_fields(row, finding.judgement)
+    fields["note"] = finding.note or fields["note"]
     return Culprit(
-        **case_fields(row, finding.judgement) | {"note": finding.note or finding.judgement.note},
+        **fields,
         commit=finding.commit,
         candidates=finding.candidates,
         author=commit.author if commit else None,

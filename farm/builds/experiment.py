@@ -117,7 +117,8 @@ class Experiment:
         with ExitStack() as stack:
             stack.callback(self._devices.close)
             for run in self.runs.values():
-                stack.callback(run.finish, self._stop.reason or (error and "the experiment failed"))
+                failure = "the experiment failed" if error else None
+                stack.callback(run.finish, self._stop.reason or failure)
 
     def rows_of(self, a: str, b: str) -> list[TargetRow]:
         """Runs every row once on both builds, and returns them with the rows that they led to."""
@@ -168,7 +169,7 @@ class Experiment:
                     (paired if case and _can_be_paired(case) else swept)[work].append(row)
         if (paired or swept) and self._stop.reason:
             raise Incomplete(self._stop.reason)
-        batches = {batch.line: (batch, *rest) for batch, *rest in self._batches(paired)}
+        batches = {each[0].line: each for each in self._batches(paired)}
         if batches:
             for attempt in self._devices.run([(b, work.target) for b, work, _ in batches.values()]):
                 self._take(attempt, *batches[attempt.task.case.line][1:])

@@ -53,7 +53,7 @@ class Judgement:
             return f"{ratio} ({low} to {high}) from {self.before:.4g} us"
         if self.before is None and self.after is None:
             return ""
-        return movement(self.before, self.after, self.measure and self.measure.unit)
+        return movement(self.before, self.after, self.measure.unit if self.measure else None)
 
 
 def judge_row(row: TargetRow, a: str, b: str, criteria: Criteria) -> Steps[list[Judgement]]:
@@ -85,9 +85,8 @@ def judge(
     first = replace(first, rounds=TRIES)
     if all(judge_once(measure, *pair).verdict is first.verdict for pair in product(olds, news)):
         return first
-    if (
-        measure and measure.is_error
-    ):  # A kernel that sums in no fixed order has an error that moves.
+    if measure and measure.is_error:
+        # A kernel that sums in no fixed order has an error that moves.
         largest = (max(side, key=lambda each: _cost(measure, each)) for side in (olds, news))
         if (of_largest := judge_once(measure, *largest)).verdict is PairVerdict.SAME:
             return replace(of_largest, rounds=TRIES, note="the error varies between processes")

@@ -44,7 +44,7 @@ class Observation(NamedTuple):
             if (value := values.get(measure.column)) is not None
         }
         latency = record.get("latency_us")
-        samples = record["samples_us"] if in_turns and latency else [latency] * bool(latency)
+        samples = () if not latency else record["samples_us"] if in_turns else [latency]
         known = bool(record.get("known_failure"))
         return cls(Status(record["status"]), record.get("reason"), known, figures, tuple(samples))
 

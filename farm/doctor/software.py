@@ -11,7 +11,7 @@ from farm.execution.building import tools
 from farm.execution.building.failures import Stopped
 from farm.versions import OLDEST_TORCH, installed, release
 
-_RELEASES = {
+_RELEASES: dict[tuple[int, ...], tuple[str, ...]] = {
     (8, 1): ("2.5.1",),
     (8, 2): ("2.5.1.post1", "2.6.0"),
     (8, 3): ("2.6.0.post3", "2.7.1", "2.8.0"),

@@ -83,9 +83,10 @@ def wipe(results: Sequence[Tensor]) -> None:
 
 def instruments(device: Device, *others: Any) -> dict[str, object]:
     """Returns the functions that timing rests on, and those of the `others`, by name."""
+    owners: list[Any] = [time, timing, *type(device).__mro__, *others]
     return {
         f"{owner.__name__}.{name}": member
-        for owner in (time, timing, *type(device).__mro__, *others)
+        for owner in owners
         for name, member in vars(owner).items()
         if callable(member)
     }

@@ -19,7 +19,7 @@ def version(function: Callable[..., object]) -> str:
     while isinstance(function, partial):
         function = function.func
     function = inspect.unwrap(function)
-    code = getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)  # type: ignore[operator]
+    code = getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)
     if code is None or not Path(code.co_filename).is_file():
         return "unknown"
     statements = ast.parse(Path(code.co_filename).read_bytes()).body

@@ -82,12 +82,13 @@ class ChildProcess:
             answer = Outcome(Status.CRASHED, f"the process {ended}", "provider")
             if ended.timed_out:
                 answer = Outcome(Status.TIMEOUT, f"no result within {limit:g} s", "provider")
-        if not isinstance(answer, Outcome):
-            return answer
-        if answer.poisoned:
-            worker.end_child()
-        log = "\n".join(filter(None, [worker.take_log(), answer.log]))
-        return replace(answer, log=log or None)
+        return self._with_log(answer) if isinstance(answer, Outcome) else answer
+
+    def _with_log(self, outcome: Outcome) -> Outcome:
+        if outcome.poisoned:
+            self._worker.end_child()
+        log = "\n".join(filter(None, [self._worker.take_log(), outcome.log]))
+        return replace(outcome, log=log or None)
 
     def close(self) -> None:
         self._worker.close()

@@ -141,7 +141,7 @@ def shares_memory(left: Tensor, right: Tensor) -> bool:
         storage = right.untyped_storage()
         return 0 <= left.data_ptr() - storage.data_ptr() < storage.nbytes()
     bases = [tensor if tensor._base is None else tensor._base for tensor in (left, right)]
-    return bases[0] is bases[1] or bool(torch._C._is_alias_of(left, right))
+    return bases[0] is bases[1] or bool(torch._C._is_alias_of(left, right))  # type: ignore[attr-defined]
 
 
 def _filled(layout: OutputLayout, byte: int) -> Tensor:

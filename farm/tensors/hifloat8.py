@@ -10,4 +10,5 @@ def numpy_hifloat8() -> np.dtype:
         import en_dtypes
     except ImportError as error:
         raise Unsupported("hifloat8 needs en-dtypes (pip install en-dtypes)") from error
-    return np.dtype(en_dtypes.hifloat8)
+    dtype: np.dtype = np.dtype(en_dtypes.hifloat8)
+    return dtype

@@ -10,24 +10,22 @@ from farm.store.layout import Store
 from tests.support.cluster import local_cluster
 from tests.support.command import invoke, spawn
 from tests.support.histories import Fault, git, line, write_project
+from tests.support.programs import needs
 from tests.support.stores import records
 from tests.support.sweeps import start, wait_until
+
+pytestmark = needs("cc")
 
 FUNC = ["--kind", "func", "--workers", 1]
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, compiler):
+def project(tmp_path_factory):
     """Commit 2 loses precision, 3 does not build, 5 crashes a kernel, and 6 slows one down."""
     folder, plan = tmp_path_factory.mktemp("project"), line(7)
     plan[2].faults, plan[3].builds = [Fault("precision", "k0")], False
     plan[5].faults, plan[6].faults = [Fault("crash", "k1")], [Fault("latency", "k2", 3)]
     return folder, write_project(folder, plan)
-
-
-@pytest.fixture(scope="module")
-def compiler():
-    pytest.importorskip("tests.support.programs").need("cc")
 
 
 @pytest.fixture

@@ -4,8 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from farm.errors import BadCell
-from farm.formats.ttk.literals import shown
+from farm.errors import BadCell, shown
 from farm.outcome import Outcome, Status, Timing
 
 _STATUSES = ("precision_status", "memory_oob_status", "perf_status")
