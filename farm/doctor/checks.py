@@ -1,4 +1,4 @@
-"""The assumptions about torch_npu and ATB's library, in the order in which they are tried.
+"""The assumptions about torch_npu, aclnn and ATB's library, in the order in which they are tried.
 
 A check returns what it saw. It raises if the assumption is wrong, and Unsupported if the
 assumption does not arise on this chip.
@@ -25,6 +25,7 @@ from farm.errors import FarmError, Unsupported, describe
 from farm.execution.context import Context
 from farm.execution.peak_measurement import measure_peaks
 from farm.formats.atb.row import parse_row
+from farm.formats.atk.parsing import parse_case
 from farm.formats.running import run_case
 from farm.outcome import Outcome, Status
 from farm.providers.native import Native
@@ -217,6 +218,18 @@ def _row(provider: str, op: str, params: object, inputs: str, **cells: str) -> s
     return f"error ratio {accuracy.error_ratio:.2g}" if accuracy else str(outcome.actual_error)
 
 
+def _aclnn() -> str:
+    if "ASCEND_HOME_PATH" not in os.environ:
+        raise Unsupported("ASCEND_HOME_PATH is not set; only the provider aclnn needs it")
+    tensor = {"type": "tensor", "dtype": "fp32", "shape": [16, 64], "range_values": [-1, 1]}
+    alpha = {"name": "alpha", "type": "scalar", "dtype": "fp32", "range_values": 2}
+    given = {"id": 0, "name": "torch.add", "aclnn_name": "Add", "standard": {"acc": "default"}}
+    case = parse_case(given | {"inputs": [tensor, tensor, alpha]}, Source("doctor", "doctor"), 1)
+    outcome = run_case(case, Context(_npu(), Settings(provider="aclnn"), Soc(_npu().soc)))
+    _insist(outcome.status is Status.PASSED, f"{outcome.status}: {outcome.reason}")
+    return f"aclnnAdd is right, from {outcome.details['library']}"
+
+
 def _fused(name: str, op: str, params: object, inputs: str) -> Check:
     run = partial(_row, "torch-npu", op, params, inputs)
     return Check(name, f"It computes ATB's {op}", "probe", run)
@@ -262,6 +275,7 @@ CHECKS = (
     _fused("npu_rotary_mul-quarters", "Rope", {"rotaryCoeff": 4}, _ROPE),
     _fused("npu_rotary_mul-pairs", "Rope", {"rotaryCoeff": 64}, _ROPE),
     _fused("npu_dynamic_quant", "Elewise", {"elewiseType": 19}, _X),
+    Check("aclnn", "An add goes through both phases of aclnn", "probe", _aclnn),
     Check("atb-load", "ATB's test library loads", "probe", _library),
     Check("atb-gangs", "Gangs on one host can be kept apart", "atb-load", _meeting_variables),
     _atb("atb-stages", "An add goes through the stages C, I, S and E", *_ADD),

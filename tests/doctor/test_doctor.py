@@ -3,12 +3,14 @@ import json
 import pytest
 
 from farm.doctor.software import conflicts
+from tests.support import aclnn
 from tests.support.ascend import environment
 from tests.support.command import invoke, spawn
 
 
-def examined(folder, *args, **double):
+def examined(folder, *args, cann=None, **double):
     env = environment(**double) | {"SOME_TOKEN": "a secret"}
+    env |= {"ASCEND_HOME_PATH": str(cann)} if cann else {}
     done = spawn("doctor", "--format", "json", *args, env=env, cwd=folder)
     text = (folder / "farm-doctor.json").read_text()
     assert "a secret" not in text
@@ -17,13 +19,16 @@ def examined(folder, *args, **double):
 
 
 def test_a_sound_card_passes_every_check(tmp_path):
-    status, checks = examined(tmp_path, "--card", 1, sick=0)
+    status, checks = examined(tmp_path, "--card", 1, cann=aclnn.install(tmp_path), sick=0)
     assert {name for name, check in checks.items() if check["verdict"] != "ok"} == set()
     assert (status, list(checks)[-1]) == (0, "exhaustion")
 
 
 def test_it_goes_on_after_a_crash(tmp_path):
-    status, checks = examined(tmp_path, atb="S:abort")
+    status, checks = examined(
+        tmp_path, cann=aclnn.install(tmp_path), atb="S:abort", aclnn_fault="ignores alpha"
+    )
+    assert checks["aclnn"]["verdict"] == "failed"
     assert (status, checks["atb-stages"]["found"]) == (1, "the process was killed by SIGABRT")
     assert "in setup" in checks["atb-stages"]["log"]
     assert (checks["atb-nz"]["verdict"], checks["exhaustion"]["verdict"]) == ("skipped", "ok")

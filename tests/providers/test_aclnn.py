@@ -20,8 +20,6 @@ ADD = atk.to_case(atk.add())
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("the double of aclnn needs a C compiler")
     return aclnn.install(tmp_path_factory.mktemp("cann"))
 
 

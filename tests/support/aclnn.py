@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import pytest
+
 from tests.support.ascend import DOUBLES, on_npu
 
 SOURCES = DOUBLES / "aclnn"
@@ -26,6 +28,8 @@ def compile_library(target, *arguments):
 
 def install(home):
     """Lays the double out as CANN is, and returns the folder."""
+    if not shutil.which("cc"):
+        pytest.skip("the double of aclnn needs a C compiler")
     base = home / "lib64" / "libnnopbase.so"
     compile_library(base, SOURCES / "runtime.c")
     compile_library(base.with_name("libopapi_math.so"), SOURCES / "operators.c", base)
