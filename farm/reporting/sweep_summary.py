@@ -42,11 +42,20 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def print_summary(report: Report) -> None:
+def _print_notes(report: Report) -> None:
+    """Rows that have the same notes are shown together."""
+    names: dict[tuple[str, ...], list[str]] = {}
     for row, details in report.detailed:
         if details.notes:
-            click.secho(f"\n{printable(row['case_name'])}", bold=True)
-            click.echo("\n".join(f"  {printable(note)}" for note in details.notes))
+            names.setdefault(tuple(details.notes), []).append(row["case_name"])
+    for notes, (first, *others) in names.items():
+        more = f" and {len(others)} more" if len(others) > 2 else "".join(f", {n}" for n in others)
+        click.secho(f"\n{printable(first + more)}", bold=True)
+        click.echo("\n".join(f"  {printable(note)}" for note in notes))
+
+
+def print_summary(report: Report) -> None:
+    _print_notes(report)
     _print_rows("Did not pass", report.failures, "reason")
     print_regressions(report, _MOST_ROWS)
     _print_rows("Known failures", report.known_failures, "known_failure")
