@@ -77,7 +77,6 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--single-log", is_flag=True, help="Keep a log file for every case.")
 @click.option("--atb-checkout", type=_PATH, help="Use the data_generation.py of this ATB tree.")
 @click.option("--no-rules", is_flag=True, help="Do not hold the provider to ATB's argument rules.")
-@click.option("--atk-executors", is_flag=True, help="Run the Python files beside ATK's cases.")
 @click.option("--ttk-checkout", type=_PATH, help="The TTK that runs kernel and aclnn rows.")
 @click.option(
     "--allow-package", "allow_packages", multiple=True, metavar="NAME", help="Let cases call it."

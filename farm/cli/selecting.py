@@ -72,6 +72,7 @@ _OPTIONS = [
         "--ignore-tensor-files", is_flag=True, help="Generate inputs even where rows name files."
     ),
     click.option("--perf", is_flag=True, help="Treat TTK's and ATK's cases as perf cases."),
+    click.option("--atk-executors", is_flag=True, help="Use the Python files beside ATK's cases."),
 ]
 
 

@@ -42,6 +42,7 @@ _FLAGS = (
     ),
     _Flag(torch.get_default_dtype, torch.set_default_dtype, torch.float32),
     _Flag(torch.is_grad_enabled, _C._set_grad_enabled, True),
+    _Flag(torch.are_deterministic_algorithms_enabled, _C._set_deterministic_algorithms, False),
     _Flag(lambda: sys.float_info.min / 2 == 0, torch.set_flush_denormal, False),
     _Flag(_LIBM.fegetround, _LIBM.fesetround, 0),
     *(
@@ -136,6 +137,18 @@ def with_users_changes() -> Iterator[None]:
         yield
     finally:
         _put_aside()
+
+
+@contextmanager
+def keeping_flags() -> Iterator[None]:
+    """Undoes what the block does to the default dtype, the gradient mode and their like."""
+    before = [flag.read() for flag in _FLAGS]
+    try:
+        yield
+    finally:
+        for flag, value in zip(_FLAGS, before, strict=True):
+            if flag.read() != value:
+                flag.write(value)
 
 
 def as_users_see(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -54,8 +54,7 @@ def parse_case(
             raise BadCell(key, "is set, and the farm runs only forward calls that must succeed")
     standard = _field(_field(given, "standard", _object), "acc", standards.read, "standard.")
     inputs = _inputs(_field(given, "inputs", _array))
-    outputs = given.get("outputs")
-    result = outputs if isinstance(outputs, int | str) else None
+    result = _field(given, "outputs", lambda value: _result(value, inputs))
     computes = (op, function, api_type, [astuple(each) for each in inputs], result)
     case_id = identity.case_id("atk", *computes)
     return AtkCase(
@@ -127,6 +126,18 @@ def _item(given: Mapping[str, Any], kind: InputType, prefix: str) -> Item:
     layout = layout[0] if isinstance(layout, list) else layout
     shape = _field(given, "shape", _shape, prefix)
     return Item(dtype, values, shape, layout.upper() if isinstance(layout, str) else None)
+
+
+def _result(value: Any, inputs: tuple[AtkInput, ...]) -> int | str | None:
+    """Anything but a position or a keyword only describes the outputs, and is ignored."""
+    if type(value) not in (int, str) or value == "":
+        return None
+    names = [each.name for each in inputs]
+    if value in names:
+        return str(value)
+    if (position := str(value)) in map(str, range(-names.count(""), names.count(""))):
+        return int(position)
+    raise ValueError(f"{shown(value)} is neither the position nor the name of an input")
 
 
 def _type(value: Any) -> tuple[InputType, str | None]:

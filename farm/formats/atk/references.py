@@ -132,7 +132,7 @@ class ExecutorReference(Reference):
             self._name, self._refusal = _WITHHELD, str(error)
         (file,) = case.files
         self._path = context.locate(file)
-        with stand_in.installed():
+        with stand_in.installed(), process_state.keeping_flags():
             self._classes = stand_in.registered(_executor(self._path, file.digest).load_for_case())
         if case.api_type not in self._classes:
             raise Unsupported(f"{file.path} registers no class as {shown(case.api_type)}")
@@ -182,7 +182,7 @@ class ExecutorReference(Reference):
     @contextmanager
     def _checked(self) -> Iterator[None]:
         try:
-            with needing_packages(self._path):
+            with needing_packages(self._path), process_state.keeping_flags():
                 yield
         except (NameError, AttributeError, KeyError, ValueError) as error:
             if _WITHHELD in str(error):

@@ -61,6 +61,7 @@ def test_cases_on_one_line_or_with_one_id_have_rows_of_their_own(tmp_path):
         (add(acc={"single_bm": {"fp16_eb": "open('x', 'w')"}}), "fp16_eb"),
         (add(aclnn_name="A; B"), "aclnn_name"),
         (add(backward=True), "backward"),
+        (add(outputs=2), "outputs: 2 is neither the position nor the name of an input"),
     ],
 )
 def test_a_malformed_case_is_invalid_and_the_others_are_read(tmp_path, bad, words):

@@ -177,3 +177,17 @@ def test_a_variant_is_a_file_that_finds_its_executor_from_another_folder(tmp_pat
     (found,) = load([tmp_path / "small.json"], Settings(atk_executors=True)).cases
     assert (found.name, found.case_id, found.shapes) == ("small", smaller.case_id, ((1, 8), (1, 2)))
     assert run_case(found, atk_executors=True).status == "passed"
+
+
+def test_an_executor_changes_nothing_for_later_cases(tmp_path):
+    code = """
+torch.set_default_dtype(torch.float64)
+class Api(BaseApi):
+    def __call__(self, data, with_output=False):
+        torch._C._set_deterministic_algorithms(True)
+        return data.args[0] * 2
+"""
+    found = atk.with_executor(tmp_path, case("Twice", "twice", tensor()), code)
+    assert run_case(found, atk_executors=True).status == "passed"
+    assert torch.get_default_dtype() == torch.float32
+    assert not torch.are_deterministic_algorithms_enabled()
