@@ -72,6 +72,7 @@ class _Row(Workload):
     def __init__(self, inner: Workload) -> None:
         super().__init__(inner.case, inner.context)
         self.needs_other_inputs = inner.needs_other_inputs
+        self.last_resorts = inner.last_resorts
         self.kind = _RIGHT
         self.right: dict[Variation, list[Tensor]] = {}
         """The unchanged kernel's answers."""

@@ -64,5 +64,6 @@ def _duplicates(cases: Sequence[Case], combined: set[str]) -> Iterator[LintIssue
         # A row that adds a SoC is not redundant.
         if earlier and not any(other is case for other in earlier):
             first = earlier[0]
-            place = f"line {first.line}" if first.source == case.source else first.row_id
+            is_plain = first.source == case.source and not first.part
+            place = f"line {first.line}" if is_plain else first.row_id
             yield LintIssue(case, LintCheck.DUPLICATE, f"computes the same as {place}")

@@ -99,8 +99,8 @@ class Evidence:
         if self._is_noisy or workload.needs_other_inputs:
             least += Blindness.ZEROS
         best = None
-        for variation in _TELLING + _LAST_RESORTS:
-            if not least or (variation in _LAST_RESORTS and least < Blindness.CONSTANT):
+        for variation in _TELLING + _LAST_RESORTS + workload.last_resorts:
+            if not least or (variation not in _TELLING and least < Blindness.CONSTANT):
                 break
             with self._round(variation) as found:
                 if found and (blindness := self._blindness_of(found)) < least:

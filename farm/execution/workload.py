@@ -76,6 +76,8 @@ class Call(ABC):
 class Workload(ABC):
     needs_other_inputs = False
     """The row's own inputs are known to test too little, as a gradient of ones does."""
+    last_resorts: tuple[Variation, ...] = ()
+    """Inputs of the format's own, to try if the golden is constant on all the usual ones."""
 
     def __init__(self, case: Case, context: Context) -> None:
         self.case = case

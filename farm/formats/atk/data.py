@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from farm.errors import FarmError, Unsupported
+from farm.execution import memory
 from farm.execution.context import Context
 from farm.execution.variation import Variation
 from farm.formats.atk import inputs
-from farm.formats.atk.case import FUNCTION, AtkCase
+from farm.formats.atk.case import FUNCTION, AtkCase, InputType
 from farm.formats.atk.references import Compute, Reference
 from farm.formats.atk.stand_in import InputDataset, OpsDataset, mapped
 from farm.providers.buffers import shares_memory
@@ -20,6 +22,9 @@ from farm.tensors import draws
 from farm.tensors.dtypes import same_bits
 from farm.tensors.promotion import promoted
 from farm.tensors.results import with_gaps
+
+EDGES = Variation(100)
+"""Inputs on which a predicate changes its answer: infinities, NaN, and values near its scalars."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,9 @@ class AtkData:
         data, stream = InputDataset(), self._variation.stream(self._own)
         for index, each in enumerate(self.case.inputs):
             source = (stream if each.tensors else self._own).fork(index)
-            value = inputs.generate(each, source, self.context.settings.input_dist)
+            at_edges = each.tensors and self._variation.draw == EDGES.draw
+            given = inputs.at_edges(each, self._scalars) if at_edges else each
+            value = inputs.generate(given, source, self.context.settings.input_dist)
             if each.name:
                 data.kwargs[each.name] = value
             else:
@@ -69,6 +76,14 @@ class AtkData:
             return self._variation.nudged(self._variation.changed(tensor, own, free=free), own)
 
         return data.mapped(varied)
+
+    @property
+    def _scalars(self) -> list[Any]:
+        return [
+            inputs.generate(each, self._own.fork(index), "uniform")
+            for index, each in enumerate(self.case.inputs)
+            if each.type is InputType.SCALAR and not each.container
+        ]
 
     def seed(self) -> None:
         OpsDataset.seed = self._seed
@@ -151,6 +166,10 @@ class AtkData:
         tensors = [each for each in results if each is not None]
         if not tensors:
             raise FarmError(f"the reference, {self.reference.source}, gave no tensor")
+        if not promote:  # Only now are the outputs' sizes known.
+            elements = sum(each.numel() for each in (*given, *tensors))
+            nbytes = sum(each.numel() * each.itemsize for each in (*given, *tensors))
+            memory.check_fits(self.context.device, elements=elements, nbytes=nbytes)
         pairs = enumerate(zip(before, given, strict=False))
         return Evaluation(
             [each if each is None else each.detach().cpu().resolve_conj() for each in results],

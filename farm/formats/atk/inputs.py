@@ -1,6 +1,8 @@
 """The values of a case's arguments, drawn from the farm's own random streams."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,22 @@ def generate(given: AtkInput, stream: Draws, distribution: str) -> Any:
     if given.container is None or all(value is None for value in values):
         return values[0]
     return values if given.container == "list" else tuple(values)
+
+
+def at_edges(given: AtkInput, scalars: Sequence[Any]) -> AtkInput:
+    """Uses only small whole numbers, so the answer does not depend on how a scalar is rounded."""
+    whole = [0, 1]
+    for scalar in (each for each in scalars if isinstance(each, int | float) and abs(each) <= 100):
+        whole += [math.floor(scalar) - 1, math.ceil(scalar) + 1, *[scalar] * (scalar % 1 == 0)]
+
+    def changed(item: Item) -> Item:
+        if item.values.form is RangeForm.ABSENT:
+            return item
+        values = [each for each in whole if each >= 0 or not item.dtype.startswith("uint")]
+        specials = (math.inf, -math.inf, math.nan) * ("float" in item.dtype)
+        return replace(item, values=ValueRange(RangeForm.CHOICE, (*values, *specials)))
+
+    return replace(given, items=tuple(map(changed, given.items)))
 
 
 def _value(item: Item, kind: InputType, stream: Draws, distribution: str) -> Any:

@@ -5,11 +5,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from farm import limits
 from farm.cases import identity
@@ -86,6 +86,19 @@ def _depth(value: Any) -> int:
     return depth
 
 
+class _Script(NamedTuple):
+    file: CaseFile
+    code: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "_Script":
+        try:
+            code = read_bytes(path, limits.JOB_BYTES)
+        except FarmError as error:
+            raise BadCell("api_type", f"an executor cannot be read: {error}") from error
+        return cls(CaseFile.of(path.name, path), code)
+
+
 class _AtkReader:
     def __init__(self, path: Path, source: Source, settings: Settings) -> None:
         self._path, self._source = path, source
@@ -128,28 +141,25 @@ class _AtkReader:
         """Attaches the file that registers the case's reference, so that it travels to nodes."""
         if not self._with_executors or case.api_type == FUNCTION:
             return case
+        candidates = self._beside
         if isinstance(stated, str) and stated.isprintable():
-            return replace(case, files=(_executor(self._path.parent / stated)[0],))
+            candidates = [_Script.read(self._path.parent / stated)]
+        candidates = [each for each in candidates if b"register" in each.code]
         own_names = (f"executor_{case.op}.py", f"executor_{self._path.stem.partition('_')[2]}.py")
         quoted = [f"{quote}{case.api_type}{quote}".encode() for quote in "'\""]
 
-        def fit(candidate: tuple[CaseFile, bytes]) -> tuple[bool, bool]:
-            file, code = candidate
-            return any(name in code for name in quoted), file.name in own_names
+        def fit(script: _Script) -> tuple[bool, bool, bool]:
+            name = script.file.name
+            return any(q in script.code for q in quoted), name in own_names, name.startswith("exec")
 
-        best = max(self._executors, key=fit, default=None)
-        if best and (any(fit(best)) or len(self._executors) == 1):
-            return replace(case, files=(best[0],))
-        return case
+        best = max(candidates, key=fit, default=None)
+        return replace(case, files=(best.file,)) if best and any(fit(best)) else case
 
     @cached_property
-    def _executors(self) -> list[tuple[CaseFile, bytes]]:
-        return list(map(_executor, sorted(self._path.parent.glob("executor*.py"))))
-
-
-def _executor(path: Path) -> tuple[CaseFile, bytes]:
-    try:
-        code = read_bytes(path, limits.JOB_BYTES)
-    except FarmError as error:
-        raise BadCell("api_type", f"an executor cannot be read: {error}") from error
-    return CaseFile.of(path.name, path), code
+    def _beside(self) -> list[_Script]:
+        """An unreadable file is passed over, unless its name says that it is an executor."""
+        scripts = []
+        for path in sorted(self._path.parent.glob("[!.]*.py")):
+            with nullcontext() if path.name.startswith("exec") else suppress(BadCell):
+                scripts.append(_Script.read(path))
+        return scripts

@@ -30,10 +30,11 @@ ACLNN_SIDE = "pyaclnn"
 
 _LABEL = re.compile(r"[\w.+/ -]*")
 _WITHHELD = "name_that_the_farm_does_not_call"
+_NO_NPU = re.compile("attribute 'npu'|device string: npu")
 _LACK = re.compile(
     r"not implemented|not supported|n[o']t support|unsupported|only supports?\b|\bdtype|\btype\b.*"
     r"(cast|convert)|converted to type|floating.point|"
-    r"\b(Half|BFloat16|Double|Long|Bool(ean)?)\b|'npu'",
+    r"\b(Half|BFloat16|Double|Long|Bool(ean)?)\b",
     re.IGNORECASE,
 )
 
@@ -184,10 +185,10 @@ class ExecutorReference(Reference):
         try:
             with needing_packages(self._path), process_state.keeping_flags():
                 yield
-        except (NameError, AttributeError, KeyError, ValueError) as error:
+        except (NameError, AttributeError, KeyError, ValueError, RuntimeError) as error:
             if _WITHHELD in str(error):
                 raise Unsupported(self._refusal) from None
-            if "attribute 'npu'" in str(error) and not hasattr(torch, "npu"):
+            if _NO_NPU.search(str(error)) and not hasattr(torch, "npu"):
                 raise Unsupported(f"{self._path} needs an NPU") from error
             raise
 
@@ -203,7 +204,7 @@ def reference_of(case: AtkCase, context: Context) -> Reference:
     if not AtkOptions.of(context.settings).atk_executors:
         raise Unsupported(f"{lack}; --atk-executors runs the Python file beside the cases")
     if not case.files:
-        raise Unsupported(f"{lack}, and no executor*.py beside the file registers it")
+        raise Unsupported(f"{lack}, and no Python file beside the cases registers it")
     return ExecutorReference(case, context)
 
 

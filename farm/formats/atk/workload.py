@@ -17,8 +17,8 @@ from farm.execution.variation import Variation, Varied
 from farm.execution.workload import Call, Criteria, Goldens, Workload
 from farm.formats.atk import inputs
 from farm.formats.atk.call import AtkCall
-from farm.formats.atk.case import AtkCase
-from farm.formats.atk.data import AtkData
+from farm.formats.atk.case import FUNCTION, AtkCase
+from farm.formats.atk.data import EDGES, AtkData
 from farm.formats.atk.references import ExecutorReference, FunctionReference, reference_of
 from farm.outcome import Outcome, Status
 from farm.peaks import Cost
@@ -88,6 +88,8 @@ class AtkWorkload(Workload):
     def goldens(self) -> Goldens:
         data, settings = self._data(), self.context.settings
         base = data.evaluation.tensors
+        if self.case.api_type == FUNCTION and data.dtypes == [torch.bool]:
+            self.last_resorts = (EDGES,)
         if self.method == "distribution" and min(map(torch.numel, base)) < LEAST_SAMPLE:
             raise Unsupported(f"a distribution cannot be judged on under {LEAST_SAMPLE} elements")
         wide = data.wide.tensors if self._promotes and data.wide else base

@@ -9,7 +9,7 @@ from farm.formats.loading import load
 from farm.settings import Settings
 from farm.socs import DEFAULT_SOC
 from tests.support import atk
-from tests.support.atk import add, attr, case, tensor
+from tests.support.atk import add, attr, case, scalar, tensor
 from tests.support.ttk import run_case
 
 
@@ -74,6 +74,26 @@ def test_a_reference_with_nan_does_not_excuse_the_kernel():
 def test_inputs_that_zeros_would_pass_are_followed_by_others():
     given = case("Abs", "torch.abs", tensor(values=0))
     assert run(given, **kernel(lambda xs, _: [xs[0] * 0], "aclnnAbs")).status == "failed"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        case("Test", "torch.isposinf", tensor()),
+        case("Test", "torch.eq", tensor(dtype="int8"), scalar("", "int8", -40)),
+        case("Test", "torch.gt", tensor(dtype="fp16"), scalar("", "fp32", 7.5)),
+    ],
+)
+def test_a_predicate_that_is_always_false_fails(given):
+    assert run(given).status == "passed"
+    provider = kernel(lambda xs, _: [torch.zeros_like(xs[0], dtype=torch.bool)], "aclnnTest")
+    assert run(given, **provider).status == "failed"
+
+
+def test_a_case_whose_output_cannot_fit_is_skipped():
+    sizes = [attr("", "int", 1 << 20, "attrs") for _ in range(2)]
+    outcome = run(case("Expand", "torch.broadcast_to", tensor((1,)), sizes))
+    assert (outcome.status, "too large" in outcome.reason) == ("skipped", True)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +179,11 @@ def test_an_executor_never_sees_a_name_that_is_not_allowed(tmp_path, name):
             "NPU",
         ),
         ("class Api(BaseApi):\n def __call__(self, d, with_output): pass", "error", "no tensor"),
+        (
+            "class Api(BaseApi):\n def __call__(self, d, with_output): torch.device('npu:0')",
+            "unsupported",
+            "NPU",
+        ),
         ("raise SystemExit(0)", "error", "executor_x.py:7"),
         ("def (", "error", "SyntaxError"),
     ],
@@ -191,3 +216,14 @@ class Api(BaseApi):
     assert run_case(found, atk_executors=True).status == "passed"
     assert torch.get_default_dtype() == torch.float32
     assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_only_a_file_that_registers_the_class_is_run(tmp_path):
+    atk.with_executor(tmp_path, GATHER, EDITING)
+    (tmp_path / "executor_x.py").rename(tmp_path / "golden.py")
+    (tmp_path / "executor_old.py").write_text("raise SystemExit  # register")
+    (tmp_path / "deploy.py").write_text("raise SystemExit")
+    given = GATHER | {"api_type": "mine"}
+    path = atk.write_cases(tmp_path / "a.json", [given, given | {"farm_executor": "deploy.py"}])
+    cases = load([path], Settings(atk_executors=True)).cases
+    assert [run_case(c, atk_executors=True).status for c in cases] == ["passed", "unsupported"]
