@@ -1,8 +1,8 @@
 """Plants faults in every positive row of a corpus, and counts those that the farm fails.
 
-    python -m benchmarks.mutation CASES... [--sample N] [--list]
+    python -m benchmarks.mutation CASES... [--sample N] [--list] [--atk-executors]
 
-Without CASES it takes the demo's rows. A row's goldens are computed once for all its kernels.
+Without CASES it takes the demo's rows and the example ATK cases. A row's goldens are computed once.
 A kernel whose first answer fails the standard gets no trial, since a trial begins with that check.
 """
 
@@ -45,6 +45,9 @@ from farm.tensors.dtypes import cast
 
 _MOST_ELEMENTS = 1_000_000
 _SOCS = (Soc.ASCEND_910B, Soc.ASCEND_950)
+_EXAMPLES = [
+    Path(__file__).parents[1] / "jobs" / name for name in ("cases/func.csv", "atk/cases.json")
+]
 _RIGHT, _ULP, _REORDERED = "unchanged", "moved by one ulp", "summed in another order"
 _run_trial = Trial.run
 
@@ -265,10 +268,10 @@ class _Census:
         yield Figure("Rows that are checked on other inputs too", twice, "%")
 
 
-def _positive_rows(paths: Sequence[Path]) -> list[tuple[Case, Soc]]:
+def _positive_rows(paths: Sequence[Path], settings: Settings) -> list[tuple[Case, Soc]]:
     """Rows with one case id have the same inputs, so each id is taken once."""
     rows: dict[str, tuple[Case, Soc]] = {}
-    for case in load(paths).cases:
+    for case in load(paths, settings).cases:
         is_ours = not isinstance(case, InvalidCase) and case.provider is None
         if (
             is_ours
@@ -281,10 +284,12 @@ def _positive_rows(paths: Sequence[Path]) -> list[tuple[Case, Soc]]:
 
 
 @np.errstate(all="ignore")
-def _census(rows: Sequence[tuple[Case, Soc]], show: Callable[[str], object]) -> _Census:
+def _census(
+    rows: Sequence[tuple[Case, Soc]], settings: Settings, show: Callable[[str], object]
+) -> _Census:
     PROVIDERS.add("swapping", _Swapping)
     census = _Census(show)
-    context: Context = open_context("cpu", Settings(provider="swapping"), _SOCS[0])
+    context: Context = open_context("cpu", settings, _SOCS[0])
 
     def check_fits(device: object, *, elements: int, **_: int) -> None:
         if elements > 2 * _MOST_ELEMENTS * case.ranks**2:
@@ -302,23 +307,27 @@ def _census(rows: Sequence[tuple[Case, Soc]], show: Callable[[str], object]) -> 
 
 
 def measure(options: Options) -> Iterator[Figure]:
-    rows = _positive_rows([Path(__file__).parents[1] / "jobs/cases/func.csv"])
-    return _census(rows, lambda _: None).figures()
+    settings = Settings(provider="swapping")
+    return _census(_positive_rows(_EXAMPLES, settings), settings, lambda _: None).figures()
 
 
 def main() -> None:
     command = argparse.ArgumentParser()
-    command.add_argument("cases", nargs="*", type=Path, default=[Path("jobs/cases/func.csv")])
+    command.add_argument("cases", nargs="*", type=Path, default=_EXAMPLES)
     command.add_argument("--sample", type=int, metavar="N", help="Take N rows, always the same.")
     command.add_argument("--list", action="store_true", help="Name each survivor and false alarm.")
+    command.add_argument("--atk-executors", action="store_true", help="As for `farm run`.")
     arguments = command.parse_args()
-    rows = _positive_rows(arguments.cases)
+    settings = Settings.model_validate(
+        {"provider": "swapping", "atk_executors": arguments.atk_executors}
+    )
+    rows = _positive_rows(arguments.cases, settings)
     if arguments.sample:
         rows = random.Random(0).sample(rows, min(arguments.sample, len(rows)))
     keep_freed_memory()
     torch.set_num_threads(1)
     show = (lambda line: print(line, flush=True)) if arguments.list else lambda _: None
-    for figure in _census(rows, show).figures():
+    for figure in _census(rows, settings, show).figures():
         print(figure)
 
 

@@ -2,10 +2,11 @@
 
 import pytest
 
+from farm.cases.model import Kind
 from farm.formats.ttk.case import as_perf
 from farm.providers.base import PROVIDERS, Provider
 from farm.providers.eager import Eager
-from tests.support import rows, ttk
+from tests.support import atk, rows, ttk
 
 
 class Copying(Eager):
@@ -35,7 +36,11 @@ def ttk_row(perf=False, **settings):
     return ttk.run_case(as_perf(case) if perf else case, **settings)
 
 
-@pytest.fixture(params=[atb_row, ttk_row])
+def atk_case(perf=False, **settings):
+    return ttk.run_case(atk.to_case(atk.add(), kind=Kind.PERF if perf else Kind.FUNC), **settings)
+
+
+@pytest.fixture(params=[atb_row, ttk_row, atk_case])
 def run(request):
     return request.param
 

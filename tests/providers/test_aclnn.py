@@ -43,6 +43,7 @@ def test_each_timed_launch_gets_an_executor_of_its_own(home, tmp_path):
     (case,) = load([atk.write_cases(tmp_path / "a.json", [atk.add()])], Settings(perf=True)).cases
     outcome, launches = aclnn.run_aclnn(home, case, timing={"budget_s": 0.01})
     assert (outcome.status, outcome.timing.latency_us > 0, launches > 5) == ("passed", True, True)
+    assert outcome.timing.peak_memory_bytes >= 4 * 32
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ def add(shape=(4, 8), dtype="fp32", **fields):
     return case("Add", "torch.add", operand, dict(operand), scalar("alpha", "fp32", 2), **fields)
 
 
-def to_case(given):
-    return parse_case(given, Source("atk.json", "atk.json"), 1)
+def to_case(given, **options):
+    return parse_case(given, Source("atk.json", "atk.json"), 1, **options)
 
 
 def write_cases(path, cases, **options):

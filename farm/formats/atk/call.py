@@ -127,6 +127,9 @@ class AtkCall(Call):
             return [self._inputs[index] for index in sorted(self._writable())]
         return results
 
+    def workspace_bytes(self) -> int:
+        return self._kernel.workspace_bytes if isinstance(self._kernel, AclnnKernel) else 0
+
     def stray_write(self) -> str | None:
         writable = self._writable()
         inputs = zip(range(len(self._inputs)), self._originals, self._inputs, strict=True)

@@ -95,7 +95,12 @@ def _field(given: Mapping[str, Any], key: str, read: Callable[[Any], T], prefix:
 def _inputs(given: list[Any]) -> tuple[AtkInput, ...]:
     if sum(len(each) if isinstance(each, list) else 1 for each in given) > limits.TENSORS:
         raise BadCell("inputs", f"has more than the limit of {limits.TENSORS} values")
-    return tuple(_input(each, f"inputs[{index}]") for index, each in enumerate(given))
+    inputs = tuple(_input(each, f"inputs[{index}]") for index, each in enumerate(given))
+    names = [each.name for each in inputs]
+    for index, name in enumerate(names):
+        if name and name in names[:index]:
+            raise BadCell(f"inputs[{index}].name", f"{shown(name)} is also an earlier input's")
+    return inputs
 
 
 def _input(given: Any, field: str) -> AtkInput:
@@ -141,14 +146,14 @@ def _result(value: Any, inputs: tuple[AtkInput, ...]) -> int | str | None:
 
 
 def _type(value: Any) -> tuple[InputType, str | None]:
-    if not isinstance(value, str) or value not in _TYPES:
+    if (name := str(value).strip().lower()) not in _TYPES:
         raise ValueError(f"{shown(value)} is not a type; use one of {', '.join(_TYPES)}")
-    return _TYPES[value]
+    return _TYPES[name]
 
 
 def _dtype(value: Any, kind: InputType) -> str:
     """An attribute's `int` and `float` are Python's, which are 64 bits wide."""
-    name = str(value).lower().removeprefix("torch.").removesuffix("_t")
+    name = str(value).strip().lower().removeprefix("torch.").removesuffix("_t")
     if kind is not InputType.TENSOR and name in TEXT_DTYPES:
         return name
     if (kind is not InputType.TENSOR and name == "int") or (kind, name) == ("attr", "float"):

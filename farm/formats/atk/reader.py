@@ -22,7 +22,8 @@ from farm.formats.atk.parsing import api_name, parse_case
 from farm.settings import Settings
 
 _SNIFFED_BYTES = 1 << 16
-_START = re.compile(rb"[\s\xef\xbb\xbf\xfe\xff]*\[")
+_START = re.compile(rb"([\s\xef\xbb\xbf\xfe\xff]|(//|/\*|#|```).*\n)*\[")
+"""A file with comments above its array is claimed too, so that it is refused and not ignored."""
 _KEYS = (b'"inputs"', b'"standard"', b'"aclnn_name"', b'"range_values"')
 _BLANK = re.compile(r"\s*")
 

@@ -14,6 +14,7 @@ from farm.formats.ttk.arguments import Arguments
 from farm.formats.ttk.case import Operand
 from farm.formats.ttk.data import TtkData
 from farm.formats.ttk.inputs import viewed
+from farm.providers.aclnn.kernel import AclnnKernel
 from farm.providers.base import Kernel, KernelRequest
 from farm.providers.buffers import Buffers
 from farm.tensors.dtypes import raw_bytes, same_bits
@@ -70,6 +71,9 @@ class TtkCall(Call):
             lack = f"{self._provider} lacks this on the {self._device.kind}"
             raise Unsupported(f"{lack}: {describe(error)}") from error
         return [each if each.layout is torch.strided else each.to_dense() for each in results]
+
+    def workspace_bytes(self) -> int:
+        return self._kernel.workspace_bytes if isinstance(self._kernel, AclnnKernel) else 0
 
     def stray_write(self) -> str | None:
         untouched = self._data.effects.untouched

@@ -79,6 +79,11 @@ class AclnnKernel:
             if not (self._is_first and self._narrow_one_output()):
                 raise refusal
 
+    @property
+    def workspace_bytes(self) -> int:
+        """The workspace is kept between calls, so the peak of one call does not include it."""
+        return self._workspace.numel()
+
     def _lay_out(self) -> None:
         dim = next((each.value for each in self._bound if each.parameter.name == "dim"), None)
         shapes = [each.shape for each in self._inputs]

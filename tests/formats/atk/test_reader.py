@@ -35,6 +35,7 @@ def test_files_are_recognised_by_content_in_any_encoding(tmp_path):
 def test_an_id_follows_what_is_computed_and_nothing_else():
     own = to_case(add()).case_id
     respelt = add(id=9, aclnn_name="aclnnAdd", acc="md5", uuid="x", dtype="float32")
+    respelt["inputs"][0] |= {"type": " Tensor", "dtype": "FP32 "}
     respelt["inputs"][2]["range_values"] = [2.0]
     assert to_case(respelt).case_id == own
     others = [add(shape=(8, 4)), add(dtype="fp16"), add(aclnn_name="Adds"), add(name="torch.sub")]
@@ -60,6 +61,7 @@ def test_cases_on_one_line_or_with_one_id_have_rows_of_their_own(tmp_path):
         (add(acc={"single_bm": {"fp16_error": "9**9**9"}}), "fp16_error"),
         (add(acc={"single_bm": {"fp16_eb": "open('x', 'w')"}}), "fp16_eb"),
         (add(aclnn_name="A; B"), "aclnn_name"),
+        (add(inputs=[tensor(name="x"), tensor(name="x")]), "inputs[1].name"),
         (add(backward=True), "backward"),
         (add(outputs=2), "outputs: 2 is neither the position nor the name of an input"),
     ],
@@ -75,11 +77,12 @@ def test_a_malformed_case_is_invalid_and_the_others_are_read(tmp_path, bad, word
     ("text", "words"),
     [
         (json.dumps([add()], indent=1)[:-9], r"a\.json:\d+: not valid JSON"),
+        ("// Add\n" + json.dumps([add()]), r"a\.json:1: not valid JSON"),
         ("[" * 100_000, "limit of 32"),
         (json.dumps([add(note=json.loads('{"a":' * 40 + "1" + "}" * 40))]), "limit of 32"),
         (json.dumps([add(note=1)]).replace('"note": 1', '"note": ' + "9" * 5000), "digits"),
     ],
-    ids=["cut", "brackets", "nested", "digits"],
+    ids=["cut", "comment", "brackets", "nested", "digits"],
 )
 def test_an_unreadable_file_is_refused_with_the_cause(tmp_path, text, words):
     (tmp_path / "a.json").write_text(text)
