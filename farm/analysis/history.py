@@ -69,6 +69,7 @@ class History:
         self.damaged = [run for run in runs if run.run_id not in kept]
         tables = [reading.results for _, reading in whole]
         former = former_ids(tables, lambda run, names: _results_if_whole(store, sound[run], names))
+        self.former_ids = former
         tables = [with_former_ids(table, former) for table in tables]
         sizes = [len(table) for table in tables]
         self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)

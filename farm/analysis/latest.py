@@ -95,6 +95,8 @@ class LatestResults:
     damaged: list[Run]
     stale: int
     """Counts the results that are more than `STALE` older than the track's last run."""
+    stale_runs: list[Run]
+    """The runs that are as old as that."""
 
 
 def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> LatestResults:
@@ -106,6 +108,7 @@ def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> La
     columns = list(dict.fromkeys([*columns, *_SCOPE, "case_id", "status"]))
     now = max(run.started_at for run in runs)
     recent = [run for run in runs if run.started_at >= now - HORIZON]
+    stale_runs = [run for run in recent if run.started_at < now - STALE]
     damaged = {run.run_id: run for run in recent}
     outlines = []
     for run, outline in read_each(recent, lambda run: read_results(store, run, _OUTLINE)):
@@ -116,7 +119,7 @@ def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> La
     for number, positions in _latest_positions(outlines):
         run, outline = outlines[number]
         largest = max(largest, len(positions))
-        stale += len(positions) if run.started_at < now - STALE else 0
+        stale += len(positions) if run in stale_runs else 0
         for _, table in read_each([run], lambda run: read_results(store, run, columns)):
             # A running sweep may have added results since its outline was read.
             tables.append(table.take(positions) if len(table) == len(outline) else table)
@@ -135,6 +138,7 @@ def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> La
         [(run, len(outline)) for run, outline in outlines[::-1] if run.state is State.RUNNING],
         list(damaged.values()),
         stale,
+        stale_runs,
     )
 
 

@@ -31,6 +31,8 @@ COLUMNS = (
 )
 """What a report's lists give of each result."""
 
+_BRIEF = (*TALLIED, "known_failure", "latency_us", "final")
+
 _IS_KNOWN = pc.field("known_failure").is_valid()
 
 
@@ -107,14 +109,16 @@ class RowVerdict(StrEnum):
 class Report:
     """Reads the run once. Each part is worked out when it is first asked for."""
 
-    def __init__(self, store: Store, run: Run) -> None:
+    def __init__(self, store: Store, run: Run, *, brief: bool = False) -> None:
+        """A `brief` report is quicker, and has only the verdict and the counts."""
         self.store = store
         self._columns = list(dict.fromkeys([*COLUMNS, *(m.column for m in MEASURES.values())]))
         more = ["chip", "device", "details", "purpose", "stands", "final"]
-        self._attempts = read_columns(store, run, [*self._columns, *more])
-        self._results = self._attempts.filter(self._attempts["final"]).sort_by(
-            [("source_file", "ascending"), ("source_line", "ascending")]
-        )
+        self._attempts = read_columns(store, run, _BRIEF if brief else [*self._columns, *more])
+        self._results = self._attempts.filter(self._attempts["final"])
+        if not brief:
+            order = [("source_file", "ascending"), ("source_line", "ascending")]
+            self._results = self._results.sort_by(order)
         self.run = run.holding(len(self._results))
 
     # The verdict

@@ -1,20 +1,31 @@
 """Answers about a store, worked out again only when its files have changed."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from threading import Lock
+from functools import lru_cache
+from threading import Lock, Thread
 from typing import Generic, TypeVar
 
 from prometheus_client import generate_latest
 
-from farm.analysis.regressions import read_changes, searched
+from farm.analysis.regressions import TrackChanges, read_changes, searched
+from farm.errors import describe
 from farm.monitoring.metrics import read_metrics
-from farm.reporting import dashboard
-from farm.reporting.dashboard.past import read_past
+from farm.reporting.dashboard.pages import PAGES, Query
+from farm.reporting.dashboard.past import Past, read_past
+from farm.reporting.dashboard.track import NotFound, Track, history_of, main_track, track_names
 from farm.store.layout import Store
 from farm.store.runs import Run
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
+
+LARGE_HISTORY = 500_000
+"""No page waits for the search of a track that has more results than this."""
+
+_KEPT_PAGES = 32
 
 
 class _Memo(Generic[T]):
@@ -23,6 +34,7 @@ class _Memo(Generic[T]):
     def __init__(self) -> None:
         self._lock = Lock()
         self._kept: tuple[Hashable, T] | None = None
+        self._failed: Hashable = None
 
     def get(self, stamp: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
@@ -30,34 +42,82 @@ class _Memo(Generic[T]):
                 self._kept = stamp, make()
             return self._kept[1]
 
+    def at_hand(self, stamp: Hashable, make: Callable[[], T]) -> tuple[Hashable, T] | None:
+        """Returns what is kept, and starts to replace it if it is out of date.
 
-class _Search(Generic[T]):
-    """A search of a track's history, which outlasts live sweeps' results and other tracks' runs."""
+        After a failure the caller makes the value itself, and so gets the error.
+        """
+        kept = self._kept
+        if kept and kept[0] == stamp:
+            return kept
+        if self._failed == stamp:
+            return stamp, self.get(stamp, make)
+        if not self._lock.locked():
+            Thread(target=self._replace, args=(stamp, make), daemon=True).start()
+        return kept
 
-    def __init__(self, search: Callable[[Store, Sequence[Run]], T]) -> None:
-        self._search = search
-        self._by_track: dict[str, _Memo[T]] = defaultdict(_Memo)
-
-    def __call__(self, store: Store, runs: Sequence[Run]) -> T:
-        stamp = store.stamp(searched(store, runs))
-        return self._by_track[runs[-1].track].get(stamp, lambda: self._search(store, runs))
+    def _replace(self, stamp: Hashable, make: Callable[[], T]) -> None:
+        try:
+            self.get(stamp, make)
+        except Exception as error:
+            self._failed = stamp
+            log.warning("%s", describe(error))
 
 
 class Watch:
+    """The search of a track's history outlasts live sweeps' results and other tracks' runs."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._metrics = _Memo[bytes]()
-        self._page = _Memo[bytes]()
-        self._find = _Search(read_changes)
-        self._read_past = _Search(read_past)
+        self._runs = _Memo[list[Run]]()
+        self._changes: dict[str, _Memo[TrackChanges]] = defaultdict(_Memo)
+        self._pasts: dict[str, _Memo[Past]] = defaultdict(_Memo)
+        self._pages = lru_cache(_KEPT_PAGES)(lambda *address: _Memo[bytes]())
 
     def metrics(self) -> bytes:
         return self._metrics.get(
             self._store.stamp(), lambda: generate_latest(read_metrics(self._store, self._find))
         )
 
-    def page(self, track: str | None) -> bytes:
-        return self._page.get(
-            (track, self._store.stamp()),
-            lambda: dashboard.of_track(self._store, track, self._read_past),
-        )
+    def track(self, path: str, query: Query) -> Track:
+        """Returns the track that an address names, with the version of that address's page."""
+        store = self._store
+        runs = self._runs.get(store.stamp(), store.every_run)
+        name, names = query.get("track") or main_track(runs), track_names(runs)
+        if names and name not in names:
+            raise NotFound(f"There is no track {name!r}. The tracks are {', '.join(names)}.")
+        history = history_of(runs, name)
+        stamp, memo = store.stamp(searched(store, history)), self._pasts[name if names else ""]
+        if _is_large(history):
+            kept = memo.at_hand(stamp, lambda: read_past(store, history))
+        else:
+            kept = stamp, memo.get(stamp, lambda: read_past(store, history))
+        searched_at, past = kept or (None, read_past(store, []))
+        # The page of one run, or of a group, does not change while another sweep runs.
+        shown = [run for run in runs if run.may_be_on(name)]
+        if path not in ("/", "/runs"):
+            shown = [run for run in shown if run.run_id == query.get("run")]
+        version = f"{hash((stamp, searched_at, store.stamp(shown), *names)):x}"
+        return Track(store, name, runs, history, past, searched_at == stamp, version)
+
+    def page(self, path: str, track: Track, query: Query) -> bytes:
+        memo = self._pages(path, *sorted({**query, "track": track.name}.items()))
+        return memo.get(track.version, lambda: PAGES[path](track, query))
+
+    def prepare(self) -> None:
+        """Makes the first page of a large main track before anyone asks for it."""
+        runs = self._runs.get(self._store.stamp(), self._store.every_run)
+        history = history_of(runs, main_track(runs))
+        if _is_large(history):
+            track = self.track("/", {})
+            if track.is_searched and searched(self._store, history) == history:
+                self.page("/", track, {})
+
+    def _find(self, store: Store, runs: Sequence[Run]) -> TrackChanges:
+        stamp = store.stamp(searched(store, runs))
+        return self._changes[runs[-1].track].get(stamp, lambda: read_changes(store, runs))
+
+
+def _is_large(history: Sequence[Run]) -> bool:
+    return sum(run.planned for run in history) > LARGE_HISTORY

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from farm.analysis.report import Report
-from farm.reporting import dashboard
+from farm.reporting.dashboard import pages
 
 
 def write(report: Report, path: Path) -> None:
-    path.write_bytes(dashboard.of_run(report.store, report.run))
+    path.write_bytes(pages.saved(report.store, report.run))

@@ -1,87 +1,93 @@
-"""The data behind the table of cases, and behind each case's page."""
+"""The data behind the list of cases, and behind the page of each result."""
 
 import json
-from collections import defaultdict
-from typing import Any
+from collections.abc import Collection, Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from farm.analysis.changes import Change
-from farm.analysis.history import STATUSES, Series
-from farm.analysis.regressions import series_of
+from farm.analysis.changes import Change, ChangeState
+from farm.analysis.history import Series
+from farm.analysis.unreadable_rows import with_former_ids
 from farm.outcome import NOT_RUN, Status
+from farm.reporting.dashboard.groups import is_regression
 from farm.reporting.dashboard.past import Past
-from farm.reporting.dashboard.rendering import packed_json
+from farm.reporting.dashboard.rendering import packed, packed_json, packed_table
 from farm.reporting.wording import moment, movement, place
 from farm.store.schema import Record
 
-_LISTED = (
-    *(*Series._fields, "row_id", "case_name", "op", "kind", "dtype", "shapes", "status"),
+LISTED = (
+    *(*Series._fields, "run_id", "row_id", "case_name", "op", "kind", "dtype", "shapes", "status"),
     *("reason", "diagnosis", "flaky", "error_ratio", "latency_us", "cycles", "speedup"),
 )
-_DETAILED = (
+DETAILED = (
     *("params", "known_failure", "judged_by", "comparison", "timing_method", "baseline"),
-    *("chip", "device_id", "run_id", "details", "log"),
+    *("chip", "device_id", "details", "log"),
 )
-COLUMNS = (*_LISTED, *_DETAILED)
 
 FAILING = [status.value for status in Status if status not in (Status.PASSED, *NOT_RUN)]
 
-_BLOCK_ROWS = 500
-"""A case's page unpacks only the block that holds it."""
+BLOCK_ROWS = 500
+"""A result's page unpacks only the block that holds it."""
+
+_POINTS_BEFORE, _POINTS_AFTER = 60, 30
+"""How much of its history a result shows. Its own point is among the first."""
 
 _LOG_CHARACTERS = 4000
 
 
-def pack(results: pa.Table, past: Past) -> tuple[dict[str, Any], dict[str, str]]:
-    """Returns the table's columns, and the blocks of details by name."""
-    changes = defaultdict(list)
-    for change in past.track_changes.changes:
-        changes[series_of(change)].append(change)
-    results = results.sort_by([(name, "ascending") for name in ("op", "case_name", "soc")])
-    keys = zip(*(results[name].fill_null("").to_pylist() for name in Series._fields), strict=True)
-    series = [Series(*key) for key in keys]
+def in_order(results: pa.Table) -> pa.Table:
+    return results.sort_by([(name, "ascending") for name in ("op", "case_name", "soc")])
 
-    columns = {name: _finite(results[name]).to_pylist() for name in _LISTED}
+
+def pack_list(results: pa.Table, past: Past, regressions: Collection[Change]) -> dict[str, str]:
+    """`regressions` are those by which the rows are marked."""
+    marking = set(regressions)
+    series = _series(results, past)
+    changes = [past.changes.get(each, ()) for each in series]
+    columns = {name: results[name].to_pylist() for name in LISTED}
     columns["place"] = [place(each) for each in series]
     columns["regressed"] = [
-        " ".join(sorted({change.kind for change in changes.get(each, ()) if change.is_open}))
-        for each in series
+        of and tuple(sorted({change.kind for change in of if change in marking})) for of in changes
     ]
-    columns["groups"] = [" ".join(c.group for c in changes.get(each, ())) for each in series]
-    blocks: dict[str, str] = {}
-    for start in range(0, len(results), _BLOCK_ROWS):
-        rows = results.select(_DETAILED).slice(start, _BLOCK_ROWS).to_pylist()
-        blocks[f"details-{len(blocks)}"] = packed_json(
-            [
-                _details(row, changes.get(each, [])) | {"lines": past.lines.get(each, [])}
-                for row, each in zip(rows, series[start : start + _BLOCK_ROWS], strict=True)
-            ]
-        )
-    table = {
-        "cases": {name: _coded(values) for name, values in columns.items()},
-        "block_rows": _BLOCK_ROWS,
-        "statuses": STATUSES,
-        "failing": FAILING,
+    columns["flapping"] = [any(c.state is ChangeState.FLAKY for c in of) for of in changes]
+    columns["groups"] = [" ".join(change.group for change in of) for of in changes]
+    return {"cases": packed_table(columns)}
+
+
+def pack_details(results: pa.Table, past: Past) -> dict[str, str]:
+    """Packs what the page of each result adds to its row of the list."""
+    series = _series(results, past)
+    runs, values, total = [np.empty(0)], [np.empty(0)], 0
+    blocks = {}
+    for start in range(0, len(results), BLOCK_ROWS):
+        rows = results.select([*DETAILED, "run_id"]).slice(start, BLOCK_ROWS).to_pylist()
+        for row, each in zip(rows, series[start:], strict=False):
+            row |= _details(row, past.changes.get(each, [])) | {"lines": []}
+            own = past.places.get(row.pop("run_id"), len(past.runs))
+            for line in past.lines.get(each, ()):
+                end = int(line.runs.searchsorted(own, "right"))
+                span = slice(max(end - _POINTS_BEFORE, 0), end + _POINTS_AFTER)
+                runs.append(line.runs[span])
+                values.append(line.values[span])
+                row["lines"].append((line.unit, line.basis, total, total := total + len(runs[-1])))
+                if line.unit is None and line.runs[-1] > own:
+                    row["newest"] = {"run": int(line.runs[-1]), "value": int(line.values[-1])}
+        blocks[f"details-{start // BLOCK_ROWS}"] = packed_json(rows)
+    return blocks | {
+        "point-runs": packed(np.concatenate(runs).astype("<u4").tobytes()),
+        "point-values": packed(np.concatenate(values).astype("<f4").tobytes()),
     }
-    return table, blocks
 
 
-def _finite(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """JSON has no NaN or Inf."""
-    floating = pa.types.is_floating(column.type)
-    return pc.if_else(pc.is_finite(column), column, None) if floating else column
+def _series(results: pa.Table, past: Past) -> list[Series]:
+    table = with_former_ids(results.select(Series._fields), past.former_ids)
+    columns = (column.fill_null("").to_pylist() for column in table.columns)
+    return [Series(*key) for key in zip(*columns, strict=True)]
 
 
-def _coded(values: list[Any]) -> dict[str, list[Any]]:
-    """Most columns have few distinct values."""
-    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-    return {"values": list(codes), "codes": [codes[value] for value in values]}
-
-
-def _details(row: Record, changes: list[Change]) -> Record:
-    return row | {
+def _details(row: Record, changes: Sequence[Change]) -> Record:
+    return {
         "details": json.loads(row["details"] or "{}", parse_constant=str),
         "log": row["log"] and row["log"][-_LOG_CHARACTERS:],
         "changes": [
@@ -90,6 +96,7 @@ def _details(row: Record, changes: list[Change]) -> Record:
                 "state": change.state,
                 "unit": change.unit,
                 "run_id": change.run_id,
+                "group": change.group if is_regression(change) else None,
                 "since": moment(change.started_at),
                 "movement": movement(change),
                 "note": change.note or "; ".join(change.suspects),

@@ -1,15 +1,17 @@
 """The data behind the page's charts."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from farm.analysis.changes import ChangeState
-from farm.analysis.trend import SuitePoint, flattened
+from farm.analysis.changes import Change, ChangeState
+from farm.analysis.trend import SuitePoint, Trends, flattened
 from farm.measures import MEASURES
-from farm.reporting.dashboard.past import Past
-from farm.reporting.dashboard.rendering import packed, packed_json
+from farm.reporting.dashboard.rendering import packed_json
 from farm.reporting.wording import moment, place
+from farm.store.baselines import PrunedRun
+from farm.store.runs import Run
 
 
 def measures() -> list[dict[str, Any]]:
@@ -20,37 +22,31 @@ def measures() -> list[dict[str, Any]]:
     ]
 
 
-def sweeps(past: Past) -> list[dict[str, str]]:
+def sweeps(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Lists the sweeps. A point names its sweep by its place in this list."""
     return [
         {
             "run_id": run.run_id,
             "started_at": f"{run.started_at:%Y-%m-%d %H:%M:%S}",
             "title": ", ".join(filter(None, [moment(run.started_at), run.labels.get("commit")])),
+            "pruned": isinstance(run, PrunedRun),
         }
-        for run in past.runs
+        for run in runs
     ]
 
 
-def pack(past: Past) -> dict[str, str]:
-    return {
-        "trends": packed_json(_trends(past)),
-        "point-runs": packed(past.point_runs.tobytes()),
-        "point-values": packed(past.point_values.tobytes()),
-    }
-
-
-def _trends(past: Past) -> list[dict[str, Any]]:
+def pack_trends(trends: Trends, runs: Sequence[Run], changes: Sequence[Change]) -> str:
     """A line's point is its sweep, its value, and how many cases got worse and better there."""
     units = {"pass_rate": None} | {m.summary_column: m.unit for m in MEASURES.values()}
-    places = {run.run_id: index for index, run in enumerate(past.runs)}
+    places = {run.run_id: index for index, run in enumerate(runs)}
     moves = Counter(
         (op, c.unit, c.run_id, c.soc, c.target_soc, c.provider, c.state is ChangeState.IMPROVEMENT)
-        for c in past.track_changes.changes
+        for c in changes
         if c.state is not ChangeState.FLAKY
         for op in (None, c.op)
     )
-    setups = {(place(point), point.provider) for _, points in past.trends for point in points}
+    parts = [(None, trends.of_suite()), *trends.by_operator().items()]
+    setups = {(place(point), point.provider) for _, points in parts for point in points}
     several = [len(set(words)) > 1 for words in zip(*setups, strict=True)]
 
     def lines(op: str | None, points: list[SuitePoint], measure: str) -> dict[str, list[Any]]:
@@ -63,7 +59,9 @@ def _trends(past: Past) -> list[dict[str, Any]]:
                 found[name].append((places[point.run_id], float(f"{value:.6g}"), *counts))
         return found
 
-    return [
-        {"op": op, **{measure: list(lines(op, points, measure).items()) for measure in units}}
-        for op, points in past.trends
-    ]
+    return packed_json(
+        [
+            {"op": op, **{measure: list(lines(op, points, measure).items()) for measure in units}}
+            for op, points in parts
+        ]
+    )

@@ -1,63 +1,38 @@
-"""What the dashboard's first page says."""
+"""What the first view of a track, or of one run, says."""
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from farm.analysis.changes import Change, ChangeKind
-from farm.analysis.compare import SocComparison, compare
+from farm.analysis.changes import Change
 from farm.analysis.gaps import unmeasured
-from farm.analysis.latest import STALE, LatestResults
-from farm.analysis.regressions import series_of
-from farm.analysis.report import (
-    TALLIED,
-    PassRate,
-    Speedup,
-    Verdict,
-    pass_rates,
-    speedups,
-    tally,
-    verdict_of,
-)
+from farm.analysis.history import Series
+from farm.analysis.latest import LatestResults
+from farm.analysis.per_case import case_columns
+from farm.analysis.report import TALLIED, PassRate, Report, Speedup, pass_rates, speedups, tally
 from farm.errors import FarmError
 from farm.outcome import Status
-from farm.reporting.dashboard.cases import FAILING
-from farm.reporting.dashboard.past import Past
-from farm.reporting.wording import counted
-from farm.socs import Soc
+from farm.reporting.dashboard import cases
+from farm.reporting.dashboard.groups import Group, count_cases, groups_of
+from farm.reporting.dashboard.socs import Pairs, pair_socs
+from farm.reporting.dashboard.track import Track
+from farm.reporting.wording import caveats, counted, place
 from farm.store.devices import withdrawn
-from farm.store.layout import Store
 from farm.store.runs import Run, State
+from farm.store.schema import Record
 
+COLUMNS = (*cases.LISTED, *TALLIED, "known_failure", "baseline")
+"""Comparing two SoCs takes those of `case_columns` too."""
 
-class Failure(NamedTuple):
-    case_id: str
-    soc: str
-    target_soc: str
-    provider: str
-    row_id: str
-    case_name: str
-    status: str
-    reason: str
-    diagnosis: str
-    known_failure: str
-
-
-COLUMNS = (*TALLIED, *Failure._fields, "speedup", "baseline", "run_id")
-
-_COMPARED = Soc.ASCEND_910B.value, Soc.ASCEND_950.value
-
-_GROUPS = 10
-_ROWS = 8
+ROWS = 8
 """Of each list of cases. The rest are a link away."""
-
-_SPARK_POINTS = 24
 
 
 class Notice(NamedTuple):
@@ -66,162 +41,151 @@ class Notice(NamedTuple):
     command: str = ""
 
 
-@dataclass(frozen=True)
-class Group:
-    """Open regressions with one likely cause."""
+class Stale(NamedTuple):
+    """The rows of one SoC and target that later sweeps have not run."""
 
-    name: str
+    rows: int
     started_at: datetime
-    is_new: bool
-    """It started in a sweep whose results are still the latest."""
-    suspects: list[str]
-    size: int
-    shown: list[tuple[Change, list[float]]]
-    """The worst, each with its recent values scaled to lie between 0 and 1."""
+    """That of the newest of their runs."""
+
+
+def columns() -> list[str]:
+    return list(dict.fromkeys([*COLUMNS, *case_columns()]))
 
 
 @dataclass(frozen=True)
 class Overview:
-    run: Run
-    verdict: Verdict | None
-    """Of that run. None if it cannot be read."""
-    other_runs: int
-    """Those whose results are still the latest of their SoC, provider or kind."""
-    headline: str
-    notices: list[Notice]
-    counts: Counter[str]
-    regressed: Counter[str]
-    """Cases, by the kind of change."""
-    groups: list[Group]
-    more_groups: int
-    failing: int
-    failures: list[Failure]
-    rates: list[PassRate]
-    """By operator and SoC, those with the most failures first."""
-    speedups: list[tuple[str, Speedup]]
-    """Each with its provider, the slowest first."""
-    comparison: SocComparison | None
+    """The parts that the pages of a track and of a run share."""
+
+    track: Track
+    results: pa.Table
+    regressions: list[Change]
+    stale_runs: Sequence[Run] = ()
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.results["status"].to_pylist())
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return groups_of(self.track.past, self.regressions)
+
+    @cached_property
+    def current_runs(self) -> set[str]:
+        ids = set(self.results["run_id"].unique().to_pylist())
+        return ids - {run.run_id for run in self.stale_runs}
+
+    @property
+    def failing(self) -> int:
+        return sum(self.counts[status] for status in cases.FAILING)
+
+    @cached_property
+    def failures(self) -> list[Record]:
+        rows = self.results.filter(pc.field("status").isin(cases.FAILING))
+        order = pc.sort_indices(rows["known_failure"].is_valid())
+        return list(rows.take(order[:ROWS]).to_pylist())
+
+    @cached_property
+    def rates(self) -> list[PassRate]:
+        """By operator and SoC, those with the most failures first."""
+        rates = pass_rates(tally(self.results), "op")
+        rates = [rate for rate in rates if rate.tested or rate.rules_tested or rate.self_checked]
+        return sorted(rates, key=lambda r: r.passed + r.rules_passed - r.tested - r.rules_tested)
+
+    @cached_property
+    def speedups(self) -> list[tuple[str, Speedup]]:
+        """Each with its provider, the slowest first."""
+        by_provider = defaultdict(list)
+        timed = self.results.select(["provider", "op", "soc", "baseline", "status", "speedup"])
+        for row in timed.filter(pc.is_finite(pc.field("speedup"))).to_pylist():
+            by_provider[row["provider"]].append(row)
+        means = [(name, mean) for name, rows in by_provider.items() for mean in speedups(rows)]
+        return sorted(means, key=lambda pair: pair[1].geomean)
+
+    @cached_property
+    def pairs(self) -> Pairs | None:
+        return pair_socs(self.results)
+
+    def stale(self, **equal: str) -> dict[str, Stale]:
+        """Returns the stale rows that have these values, by their SoC and target."""
+        found: dict[str, Stale] = {}
+        for row in self._stale:
+            if equal.items() <= row.items():
+                name = place(Series("", row["soc"] or "", row["target_soc"] or "", ""))
+                rows, at = found.get(name, (0, row["started_at_max"]))
+                found[name] = Stale(rows + row["count_all"], max(at, row["started_at_max"]))
+        return found
+
+    @cached_property
+    def _stale(self) -> list[Record]:
+        ids = pa.array([run.run_id for run in self.stale_runs], pa.string())
+        groups = self.results.filter(pc.field("run_id").isin(ids)).group_by(
+            ["soc", "target_soc", "op"], use_threads=False
+        )
+        return list(groups.aggregate([([], "count_all"), ("started_at", "max")]).to_pylist())
 
 
-def summarise(store: Store, run: Run, latest: LatestResults, past: Past) -> Overview:
-    results, opened = latest.results, past.track_changes.open
-    tallies = tally(results)
-    counts: Counter[str] = Counter()
-    for each in tallies:
-        counts[each.status] += each.count
-    failures = results.select(Failure._fields).filter(pc.field("status").isin(FAILING))
-    failures = failures.take(pc.sort_indices(failures["known_failure"].is_valid()))
-    latest_runs = set(results["run_id"].unique().to_pylist())
-    by_group = defaultdict(list)
-    for change in opened:
-        by_group[change.group].append(change)
-    rates = [r for r in pass_rates(tallies, "op") if r.tested or r.rules_tested or r.self_checked]
-    unreadable = store.unreadable(run.track)
-    damaged = sorted(
-        {r.run_id for r in (*latest.damaged, *past.track_changes.damaged, *unreadable)}
-    )
-    return Overview(
-        run=run,
-        verdict=verdict_of(store, run),
-        other_runs=len(latest_runs - {run.run_id}),
-        headline=_headline(
-            latest, counts[Status.PASSED], len(failures), opened, latest_runs, damaged
-        ),
-        notices=list(_notices(store, latest, past, damaged)),
-        counts=counts,
-        regressed=Counter(kind for kind, _ in {(c.kind, series_of(c)) for c in opened}),
-        groups=[_group(of, latest_runs, past) for of in list(by_group.values())[:_GROUPS]],
-        more_groups=max(0, len(by_group) - _GROUPS),
-        failing=len(failures),
-        failures=[
-            Failure(*(text or "" for text in row.values())) for row in failures[:_ROWS].to_pylist()
-        ],
-        rates=sorted(rates, key=lambda r: r.passed + r.rules_passed - r.tested - r.rules_tested),
-        speedups=_speedups(results),
-        comparison=compare(results, *_COMPARED)
-        if set(_COMPARED) <= {r.soc for r in rates}
-        else None,
-    )
-
-
-def _headline(
-    latest: LatestResults,
-    passed: int,
-    failing: int,
-    opened: list[Change],
-    latest_runs: set[str],
-    damaged: list[str],
-) -> str:
-    new = {series_of(change) for change in opened if change.run_id in latest_runs}
-    old = {series_of(change) for change in opened} - new
+def track_headline(overview: Overview, latest: LatestResults) -> str:
+    new = [change for change in overview.regressions if change.run_id in overview.current_runs]
+    old = len(overview.regressions) - len(new)
     news = {
         "a sweep is incomplete": latest.incomplete,
-        "some results cannot be read": damaged,
-        f"{counted(len(new), 'case')} got worse in the latest sweep": new,
-        f"{counted(len(old), 'earlier regression')} still open": old,
-        f"{counted(failing, 'row')} not passing": failing,
+        "some results cannot be read": _damaged(overview.track, latest),
+        f"{counted(count_cases(new), 'case')} got worse in the latest sweep": new,
+        f"{counted(old, 'earlier regression')} still open": old,
+        f"{counted(overview.failing, 'row')} not passing": overview.failing,
         "a sweep is running": latest.live,
+        "the search for regressions is not finished": not overview.track.is_searched,
     }
     headline = ", ".join(text for text, holds in news.items() if holds).capitalize()
-    return headline or f"Nothing broke: {counted(passed, 'row')} passed"
+    headline = headline or f"Nothing broke: {counted(overview.counts[Status.PASSED], 'row')} passed"
+    return headline + f", {counted(latest.stale, 'row')} stale" * bool(latest.stale)
 
 
-def _notices(
-    store: Store, latest: LatestResults, past: Past, damaged: list[str]
-) -> Iterator[Notice]:
+def track_notices(overview: Overview, latest: LatestResults) -> Iterator[Notice]:
+    track = overview.track
     earlier = " The other rows show their earlier results." if latest.last_success else ""
     for run, finished in latest.live:
-        progress = f"{finished:,} of {counted(run.planned, 'row')}"
-        yield Notice("plain", f"Sweep {run.run_id} has reached {progress}.{earlier}")
-    for run in latest.incomplete[:_ROWS]:
+        yield Notice(
+            "plain", f"Sweep {run.run_id} has reached {_progress(run, finished)}.{earlier}"
+        )
+    for run in latest.incomplete[:ROWS]:
         if run.state is State.COMPLETE:
             text = f"Sweep {run.run_id} tested nothing."
         else:
             text = f"Sweep {run.run_id} stopped early: {run.stopped_by}."
         yield Notice("bad", text + earlier, f"farm report {shlex.quote(run.run_id)}")
-    if damaged:
+    if damaged := _damaged(track, latest):
         yield Notice("bad", f"These runs are damaged, and are left out: {', '.join(damaged)}.")
-    if cases := unmeasured(latest.results, past.track_changes.gaps):
-        text = f"Unmeasured, as each recent timing was disturbed: {counted(len(cases), 'case')}."
-        yield Notice("warn", text, f"farm regressions --track {shlex.quote(past.runs[-1].track)}")
-    if latest.stale:
-        age = f"more than {STALE.days} days older than the last run"
-        yield Notice("warn", f"Stale, as their results are {age}: {counted(latest.stale, 'row')}.")
+    if names := unmeasured(latest.results, track.past.track_changes.gaps):
+        text = f"Unmeasured, as each recent timing was disturbed: {counted(len(names), 'case')}."
+        yield Notice("warn", text, f"farm regressions --track {shlex.quote(track.name)}")
+    for name, (rows, started_at) in overview.stale().items():
+        days = counted((track.last_run.started_at - started_at).days, "day")
+        when = f"{started_at:%Y-%m-%d}, {days} before the last run"
+        yield Notice("warn", f"Stale: {counted(rows, 'row')} of {name} last ran on {when}.")
     try:
-        if cards := [each.device_id for each in withdrawn(store) if each.state == "quarantined"]:
+        if cards := [d.device_id for d in withdrawn(track.store) if d.state == "quarantined"]:
             yield Notice("warn", f"In quarantine: {', '.join(cards)}.", "farm info")
     except FarmError as error:
         yield Notice("bad", f"{error}.")
 
 
-def _speedups(results: pa.Table) -> list[tuple[str, Speedup]]:
-    by_provider = defaultdict(list)
-    timed = results.select(["provider", "op", "soc", "baseline", "status", "speedup"])
-    for row in timed.filter(pc.is_finite(pc.field("speedup"))).to_pylist():
-        by_provider[row["provider"]].append(row)
-    means = [(provider, mean) for provider, rows in by_provider.items() for mean in speedups(rows)]
-    return sorted(means, key=lambda pair: pair[1].geomean)
+def run_headline(report: Report) -> str:
+    if report.run.state is State.RUNNING:
+        return f"The sweep has reached {_progress(report.run, sum(report.counts.values()))}"
+    text = ", ".join(report.problems) or f"{counted(report.counts[Status.PASSED], 'row')} passed"
+    return text[0].upper() + text[1:]
 
 
-def _group(changes: list[Change], latest_runs: set[str], past: Past) -> Group:
-    suspects = Counter(suspect for change in changes for suspect in change.suspects)
-    return Group(
-        name=changes[0].group,
-        started_at=min(change.started_at for change in changes),
-        is_new=any(change.run_id in latest_runs for change in changes),
-        suspects=[suspect for suspect, _ in suspects.most_common(3)],
-        size=len(changes),
-        shown=[(change, _spark(change, past)) for change in sorted(changes, key=_gravity)[:_ROWS]],
-    )
+def run_notices(report: Report) -> list[Notice]:
+    return [Notice("plain", f"{text}.") for text in caveats(report)]
 
 
-def _gravity(change: Change) -> tuple[int, float]:
-    """Sorts new failures first, then errors, then slowdowns, and of each the largest."""
-    share = 0 if change.kind is ChangeKind.STATUS else float(change.before) / float(change.after)
-    return list(ChangeKind).index(change.kind), share
+def _progress(run: Run, finished: int) -> str:
+    return f"{finished:,} of {counted(run.planned, 'row')}"
 
 
-def _spark(change: Change, past: Past) -> list[float]:
-    values = past.values(change)[-_SPARK_POINTS:]
-    low, high = min(values), max(values)
-    return [(value - low) / (high - low) if high > low else 1 for value in values]
+def _damaged(track: Track, latest: LatestResults) -> list[str]:
+    runs = (*latest.damaged, *track.past.track_changes.damaged, *track.unreadable)
+    return sorted({run.run_id for run in runs})

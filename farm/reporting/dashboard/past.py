@@ -1,82 +1,124 @@
 """What the dashboard keeps of a track's history, which is far smaller than the history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow.compute as pc
 
 from farm.analysis.changes import Change
-from farm.analysis.history import Series
+from farm.analysis.history import History, Series
 from farm.analysis.regressions import TrackChanges, changes_in, read_history, series_of
-from farm.analysis.trend import SuitePoint, Trends
+from farm.analysis.trend import Trends
 from farm.measures import MEASURES
+from farm.reporting.dashboard import charts
+from farm.store.baselines import PrunedRun, home
 from farm.store.layout import Store
+from farm.store.reading import read_each, read_results
 from farm.store.runs import Run
-
-RECENT_POINTS = 60
+from farm.store.schema import Record
 
 
 class Line(NamedTuple):
     unit: str | None
-    """The unit that a change names."""
+    """The unit that a change names. A line of statuses has none."""
     basis: str
     """What its points have in common, without which they could not be compared."""
-    start: int
-    end: int
+    runs: npt.NDArray[np.unsignedinteger[Any]]
+    """The place of each point's run in `Past.runs`."""
+    values: npt.NDArray[np.float32]
+
+
+class Row(NamedTuple):
+    """What tells a case from another of the same name."""
+
+    row_id: str | None = None
+    dtype: str | None = None
+    shapes: str | None = None
 
 
 @dataclass(frozen=True)
 class Past:
     runs: list[Run]
     track_changes: TrackChanges
-    trends: list[tuple[str | None, list[SuitePoint]]]
-    """First the whole suite's, under None, and then each operator's."""
+    trends: str
+    """The block for the charts of the suite and of each operator."""
     lines: dict[Series, list[Line]]
-    point_runs: npt.NDArray[np.uint32]
-    point_values: npt.NDArray[np.float32]
-    """The recent points of every line, end to end."""
+    """The line of statuses comes first."""
+    rows: dict[Series, Row]
+    """The latest row of each series that has changed."""
+    former_ids: dict[str, str]
+    """The id under which the history has each unreadable row."""
 
-    def values(self, change: Change) -> list[float]:
-        """Returns the values of the line that changed.
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {run.run_id: place for place, run in enumerate(self.runs)}
 
-        Where a series has several lines, it is the one that had that run.
-        """
+    @cached_property
+    def changes(self) -> dict[Series, list[Change]]:
+        found = defaultdict(list)
+        for change in self.track_changes.changes:
+            found[series_of(change)].append(change)
+        return dict(found)
 
-        def has_run(line: Line) -> bool:
-            runs = self.point_runs[line.start : line.end]
-            return any(self.runs[run].run_id == change.run_id for run in runs)
-
+    def line(self, change: Change) -> Line:
+        """Where a series has several lines of one measure, it is the one that had that run."""
         lines = (line for line in self.lines[series_of(change)] if line.unit == change.unit)
-        line = max(lines, key=has_run)
-        return list(self.point_values[line.start : line.end].tolist())
+        return max(lines, key=lambda line: self.places[change.run_id] in line.runs)
+
+    def run_showing(self, change: Change) -> str:
+        """Returns the first run that the change affected and that has not been pruned."""
+        if not isinstance(self.runs[self.places[change.run_id]], PrunedRun):
+            return change.run_id
+        runs = self.line(change).runs
+        later = (self.runs[place] for place in runs[runs > self.places[change.run_id]])
+        return next((run.run_id for run in later if not isinstance(run, PrunedRun)), change.run_id)
 
 
 def read_past(store: Store, runs: Sequence[Run]) -> Past:
     history = read_history(store, runs)
     track_changes = changes_in(store, history)
+    lines = _lines(history)
+    changed = {series_of(change) for change in track_changes.changes}
+    last_runs = sorted({int(lines[series][0].runs[-1]) for series in changed})
     trends = Trends(history, track_changes.changes)
-    by_series = defaultdict(list)
-    point_runs, point_values, total = [], [], 0
-    measured = [(each.unit, history.of(each), each.basis) for each in MEASURES.values()]
-    for unit, lines, basis in [(None, history.status, ()), *measured]:
-        lengths, rows = np.diff(lines.offsets), lines.rows[lines.last_points]
-        age = np.repeat(lines.last_points, lengths) - np.arange(len(lines.values))
-        point_runs.append(lines.runs[age < RECENT_POINTS].astype("<u4"))
-        point_values.append(lines.values[age < RECENT_POINTS].astype("<f4"))
-        texts = (history.columns.texts(name, rows) for name in (*Series._fields, *basis))
-        for length, *words in zip(np.minimum(lengths, RECENT_POINTS).tolist(), *texts, strict=True):
-            series = Series(*(word or "" for word in words[:4]))
-            line = Line(unit, ", ".join(filter(None, words[4:])), total, total + length)
-            by_series[series].append(line)
-            total += length
     return Past(
         history.runs,
         track_changes,
-        [(None, trends.of_suite()), *trends.by_operator().items()],
-        dict(by_series),
-        np.concatenate(point_runs),
-        np.concatenate(point_values),
+        charts.pack_trends(trends, history.runs, track_changes.changes),
+        lines,
+        _rows(store, [history.runs[place] for place in last_runs], changed),
+        history.former_ids,
     )
+
+
+def _lines(history: History) -> dict[Series, list[Line]]:
+    found = defaultdict(list)
+    measured = [(each.unit, history.of(each), each.basis) for each in MEASURES.values()]
+    for unit, lines, basis in [(None, history.status, ()), *measured]:
+        runs = lines.runs.astype(np.min_scalar_type(len(history.runs)))
+        values, rows = lines.values.astype(np.float32), lines.rows[lines.last_points]
+        texts = (history.columns.texts(name, rows) for name in (*Series._fields, *basis))
+        for line, words in enumerate(zip(*texts, strict=True)):
+            series, span = Series(*(word or "" for word in words[:4])), lines.span(line)
+            name = ", ".join(filter(None, words[4:]))
+            found[series].append(Line(unit, name, runs[span], values[span]))
+    return dict(found)
+
+
+def _rows(store: Store, runs: Iterable[Run], wanted: set[Series]) -> dict[Series, Row]:
+    columns = (*Series._fields, *Row._fields)
+    is_wanted = pc.field("case_id").isin([series.case_id for series in wanted])
+    return {
+        series_in(row): Row(*map(row.get, Row._fields))
+        for _, table in read_each(runs, lambda run: read_results(home(store, run), run, columns))
+        for row in reversed(table.filter(is_wanted).to_pylist())
+    }
+
+
+def series_in(row: Record) -> Series:
+    return Series(*(row[name] or "" for name in Series._fields))

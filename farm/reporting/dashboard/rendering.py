@@ -1,10 +1,11 @@
-"""Filling the page's template. Everything that the page needs goes inside it."""
+"""Filling the pages' templates, and packing the data that their scripts show."""
 
 import base64
 import gzip
 import hashlib
 import json
 import math
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,10 +14,11 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from farm.execution.building.repository import short
 from farm.files.escaping import printable
 from farm.reporting import wording
 
-_SCRIPTS = ("common.js", "charts.js", "trends.js", "cases.js", "case.js", "main.js")
+_SCRIPTS = ("common.js", "charts.js", "trends.js", "listing.js", "lists.js", "result.js", "main.js")
 _COMPACT: dict[str, Any] = {"separators": (",", ":"), "allow_nan": False}
 
 
@@ -26,11 +28,40 @@ def render(template: str, **context: Any) -> bytes:
 
 def packed(data: bytes) -> str:
     """Packs the data for the page's `unpack`."""
-    return base64.b64encode(gzip.compress(data, compresslevel=4, mtime=0)).decode()
+    return base64.b64encode(_compressed(data)).decode()
 
 
 def packed_json(value: Any) -> str:
     return packed(json.dumps(value, **_COMPACT).encode())
+
+
+def packed_table(columns: Mapping[str, Sequence[Any]]) -> str:
+    """Packs the columns for the page's `rowsOf`. Most have few distinct values."""
+
+    def coded(values: Sequence[Any]) -> dict[str, list[Any]]:
+        codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+        return {"values": list(map(_finite, codes)), "codes": [codes[value] for value in values]}
+
+    return packed_json({name: coded(values) for name, values in columns.items()})
+
+
+def packed_rows(rows: Sequence[Mapping[str, Any]]) -> str:
+    return packed_table({name: [row[name] for row in rows] for name in (rows[0] if rows else ())})
+
+
+@cache
+def plotly() -> bytes:
+    """Returns Plotly's script, compressed with gzip."""
+    return _compressed((files("plotly") / "package_data/plotly.min.js").read_bytes())
+
+
+def _compressed(data: bytes) -> bytes:
+    return gzip.compress(data, compresslevel=4, mtime=0)
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN or Inf."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @cache
@@ -49,6 +80,7 @@ def _environment() -> Environment:
         counted=wording.counted,
         movement=wording.movement,
         moment=wording.moment,
+        short=short,
         place=wording.place,
         log2=math.log2,
         thousands="{:,}".format,
@@ -59,7 +91,7 @@ def _environment() -> Environment:
         style=Markup(_asset("style.css")),
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
-        plotly=Markup(packed((files("plotly") / "package_data/plotly.min.js").read_bytes())),
+        packed_plotly=lambda: Markup(base64.b64encode(plotly()).decode()),
     )
     return environment
 

@@ -2,13 +2,10 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 
-/** Each column as an array. */
-const cases = Object.fromEntries(
-  Object.entries(data.cases).map(([name, { values, codes }]) => [name, codes.map((code) => values[code])]),
-);
-const allRows = cases.case_id.map((_, row) => row);
+/** What the server says of the page. A live update replaces it. */
+let data = JSON.parse(byId("data").textContent);
+const served = Boolean(data.version);
 
 function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
@@ -26,6 +23,14 @@ function card(title, note, ...content) {
   return element("div", { class: "card" }, heading, ...content);
 }
 
+/** `options` are pairs of value and label. A value that is none of them is added, so that it shows. */
+function setOptions(select, options, value) {
+  if (value && !options.some(([each]) => each === value)) options = [...options, [value, value]];
+  const isSame = JSON.stringify([...select.options].map((each) => each.value)) === JSON.stringify(options.map(([each]) => each));
+  if (!isSame) select.replaceChildren(...options.map(([each, label]) => new Option(label, each)));
+  select.value = value ?? "";
+}
+
 function once(make) {
   let value;
   return () => (value ??= make());
@@ -37,6 +42,28 @@ function unpack(name) {
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+const unpacked = new WeakMap();
+
+/** What `read` makes of a block. It is kept until a live update replaces the block. */
+function block(name, read = (response) => response.json()) {
+  const source = byId(`packed-${name}`);
+  if (!unpacked.has(source)) unpacked.set(source, read(unpack(name)));
+  return unpacked.get(source);
+}
+
+/** The rows of a packed table. Each has its place in the table as `at`. */
+async function rowsOf(name) {
+  if (!byId(`packed-${name}`)) return [];
+  return block(name, async (response) => {
+    const columns = Object.entries(await response.json());
+    return (columns[0]?.[1].codes ?? []).map((_, at) => {
+      const row = { at };
+      for (const [column, { values, codes }] of columns) row[column] = values[codes[at]];
+      return row;
+    });
+  });
 }
 
 function figure(value, unit = "") {
@@ -52,12 +79,39 @@ const times = (speedup) => (speedup == null ? "" : `${speedup.toFixed(2)}×`);
 
 const latencyOf = (microseconds, cycles) => figure(microseconds, " µs") || figure(cycles, " cycles");
 
-function linkTo(row) {
-  return `#case?${new URLSearchParams({
-    id: cases.case_id[row] ?? "",
-    soc: cases.soc[row] ?? "",
-    target: cases.target_soc[row] ?? "",
-    provider: cases.provider[row] ?? "",
-    row: cases.row_id[row] ?? "",
-  })}`;
+/** Cuts each full hash to ten digits. */
+const short = (text) => text.replace(/\b([0-9a-f]{10})[0-9a-f]{30,54}\b/g, "$1");
+
+/** The same addresses as `addresses.py` makes. In a saved file they lie behind the `#`. */
+function addressOf(page, names) {
+  const pairs = Object.entries({ track: data.track, ...names }).filter(([, value]) => value);
+  return `${data.base}/${page}?${pairs.map(([name, value]) => `${name}=${encodeURIComponent(value)}`).join("&")}`;
+}
+
+const resultAddress = ({ run_id, soc, target_soc, provider, case_id, row_id }) =>
+  addressOf("result", { run: run_id, soc, target: target_soc, provider, case: case_id, row: row_id });
+
+const link = (href, ...children) => element("a", { href }, ...children);
+
+/** The view, and its settings. Both follow the `#` of the address. */
+function currentView() {
+  const [, name, query] = location.hash.match(/^#?\/?(\w*)\??(.*)$/);
+  return { name, query: new URLSearchParams(query) };
+}
+
+/** Changes settings of the view in the address, and draws it again. An empty value removes one. */
+function changeView(changes) {
+  const { name, query } = currentView();
+  for (const [key, value] of Object.entries(changes)) {
+    query.delete(key);
+    for (const each of [value].flat().filter(Boolean)) query.append(key, each);
+  }
+  history.replaceState(null, "", `#${name}?${query}`);
+  return route();
+}
+
+/** Changes a setting that holds several values. */
+function toggleInView(key, value, on) {
+  const others = currentView().query.getAll(key).filter((each) => each !== value);
+  return changeView({ [key]: on ? [...others, value] : others });
 }

@@ -1,6 +1,4 @@
-// The overview's trends, of the whole suite or of one operator.
-
-const trends = once(() => unpack("trends").json());
+// The overview, with its trends of the whole suite or of one operator.
 
 const TRENDS = {
   pass_rate: { title: "Pass rate", format: ".2~%", most: 1 },
@@ -14,18 +12,35 @@ const TRENDS = {
   ),
 };
 
-async function showTrends() {
-  const [all, choice] = [await trends(), byId("trend-op")];
-  if (!choice.length) choice.append(...all.map(({ op }) => new Option(op ?? "All operators")));
-  choice.onchange = showTrends;
+async function showOverview(query) {
+  for (const folder of document.querySelectorAll("details")) {
+    folder.open = query.getAll("more").includes(folder.dataset.name);
+    folder.firstChild.onclick = (event) => {
+      event.preventDefault();
+      toggleInView("more", folder.dataset.name, !folder.open);
+    };
+  }
+  // Good news must not pass for tonight's when the sweeps have stopped.
+  const started = document.querySelector("time");
+  const days = Math.floor((Date.now() - Date.parse(started.dateTime)) / 86_400_000);
+  if (days >= 2 && !started.nextElementSibling.matches(".pill")) started.after(pill(`${figure(days)} days ago`, "warn"));
+  if (byId("trends")) await showTrends(query.get("op"));
+}
+
+async function showTrends(op) {
+  const [all, choice] = [await block("trends"), byId("trend-op")];
+  const chosen = all.find((each) => each.op === op);
+  setOptions(choice, all.map((each) => [each.op ?? "", each.op ?? "All operators"]), op);
+  choice.onchange = () => changeView({ op: choice.value });
   const point = ([run, value, worse, better]) => ({
     run,
     value,
+    address: hasPage(run) && addressOf("run", { run: data.runs[run].run_id }) + (op ? `#cases?${new URLSearchParams({ op })}` : ""),
     worse: worse && `${worse} got worse`,
     better: better && `${better} got better`,
   });
   const cards = Object.entries(TRENDS).flatMap(([measure, options]) => {
-    const lines = all[choice.selectedIndex][measure].map(([name, points]) => ({ name, points: points.map(point) }));
+    const lines = (chosen?.[measure] ?? []).map(([name, points]) => ({ name, points: points.map(point) }));
     return lines.length ? card(options.title, options.note, lineChart(lines, options)) : [];
   });
   if (!cards.length) cards.push(element("div", { class: "card empty" }, "No sweep that has ended tested this."));

@@ -1,7 +1,4 @@
-// The page of one case.
-
-const pointRuns = once(async () => new Uint32Array(await unpack("point-runs").arrayBuffer()));
-const pointValues = once(async () => new Float32Array(await unpack("point-values").arrayBuffer()));
+// The page of one result.
 
 const MEASURES = {
   ...Object.fromEntries(data.measures.map(({ name, unit }) => [unit, { title: capitalised(name), note: unit, format: ",.4~r" }])),
@@ -10,24 +7,30 @@ const MEASURES = {
   error_ratio: { title: "Error ratio", note: "above 1 fails", format: ".3~g", limit: 1 },
 };
 
-function findRow(query) {
-  const keys = Object.entries({ case_id: "id", soc: "soc", target_soc: "target", provider: "provider" });
-  const rows = allRows.filter((row) => keys.every(([name, key]) => (cases[name][row] ?? "") === query.get(key)));
-  const worst = (a, b) => data.statuses.indexOf(cases.status[b]) - data.statuses.indexOf(cases.status[a]);
-  return rows.find((row) => cases.row_id[row] === query.get("row")) ?? rows.sort(worst)[0];
+/** Without a row's id, it is the worst result of the case. */
+function findRow(rows, query) {
+  const asked = { case_id: "case", soc: "soc", target_soc: "target", provider: "provider" };
+  const same = rows.filter((row) => Object.entries(asked).every(([name, key]) => (row[name] ?? "") === (query.get(key) ?? "")));
+  const worst = (a, b) => data.statuses.indexOf(b.status) - data.statuses.indexOf(a.status);
+  return same.find((row) => row.row_id === query.get("row")) ?? same.sort(worst)[0];
 }
 
+/** The address of the same case's result in another of the track's runs. */
+const inRun = (result, run) => hasPage(run) && resultAddress({ ...result, run_id: data.runs[run].run_id });
+
 /** The row's listed columns and its details, with the points of its lines. */
-async function readCase(row) {
-  const block = await unpack(`details-${Math.floor(row / data.block_rows)}`).json();
-  const result = block[row % data.block_rows];
-  for (const name in cases) result[name] = cases[name][row];
-  const [runs, values] = await Promise.all([pointRuns(), pointValues()]);
+async function readResult(row) {
+  const [details, runs, values] = await Promise.all([
+    block(`details-${Math.floor(row.at / data.block_rows)}`),
+    block("point-runs", async (response) => new Uint32Array(await response.arrayBuffer())),
+    block("point-values", async (response) => new Float32Array(await response.arrayBuffer())),
+  ]);
+  const result = { ...row, ...details[row.at % data.block_rows], source: data.sources[row.run_id] };
   result.lines = result.lines.map(([unit, name, start, end]) => {
     const points = [...runs.subarray(start, end)].map((run, at) => {
       const here = result.changes.filter((c) => c.unit === unit && c.run_id === data.runs[run].run_id);
       const note = (better) => here.find((change) => (change.state === "improvement") === better)?.movement;
-      return { run, value: values[start + at], worse: note(false), better: note(true) };
+      return { run, value: values[start + at], address: inRun(result, run), worse: note(false), better: note(true) };
     });
     return { unit, name, points };
   });
@@ -44,10 +47,11 @@ const withCode = (text) =>
   element("span", {}, ...text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part)));
 
 const table = (rows) =>
-  element("table", {}, ...rows.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)))));
+  element("table", { class: "stacking" }, ...rows.map((cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)))));
 
 function caseHeading(result) {
-  const facts = [result.op, result.place, result.kind, result.dtype].filter(Boolean);
+  const facts = [result.op, result.place, result.row_id, result.dtype, result.shapes].filter(Boolean);
+  const run = short(result.source.title);
   return element(
     "section",
     {},
@@ -58,9 +62,19 @@ function caseHeading(result) {
       pill(result.status),
       result.flaky && pill("flaky", "warn"),
       ...facts.map((fact) => element("span", {}, fact)),
+      served ? link(addressOf("run", { run: result.run_id }), run) : element("span", {}, run),
+      stalePill(result),
     ),
     result.reason && element("p", { class: `notice ${result.status}` }, result.reason),
   );
+}
+
+function newestNote(result) {
+  if (!result.newest) return null;
+  const { run, value } = result.newest;
+  const text = `${data.statuses[value]}, ${short(data.runs[run].title)}`;
+  const address = inRun(result, run);
+  return element("p", { class: "notice plain", id: "newest" }, "The case has run since. Its latest result: ", address ? link(address, text) : text);
 }
 
 function changesCard({ changes }) {
@@ -69,27 +83,33 @@ function changesCard({ changes }) {
     pill(change.state, change.state === "open" ? "bad" : "plain"),
     change.since,
     change.movement,
-    change.note,
+    short(change.note),
+    served && change.group && link(addressOf("group", { id: change.group }), `group ${change.group}`),
   ]);
   return rows.length && card("Changes", "newest first", table(rows));
 }
 
-function chartCards({ lines }) {
+function chartCards({ lines, source, newest }) {
   return Object.entries(MEASURES).map(([unit, options]) => {
     const own = lines.filter((line) => line.unit === unit);
     const points = own.flatMap((line) => line.points);
-    return points.length > 1 && card(options.title, options.note, lineChart(own, options));
+    return points.length > 1 && card(options.title, options.note, lineChart(own, { ...options, own: newest && source }));
   });
 }
 
-function statusCard({ lines }) {
+function statusCard({ lines, run_id }) {
   const points = lines.find((line) => line.unit === null)?.points ?? [];
   const statuses = points.map((point) => data.statuses[point.value]);
-  const cells = statuses.map((status, at) =>
-    element("i", { class: status, title: `${status}, ${data.runs[points[at].run].title}` }),
+  const cells = points.map(({ run, address }, at) =>
+    element(address ? "a" : "i", {
+      class: statuses[at],
+      title: `${statuses[at]}, ${short(data.runs[run].title)}`,
+      "aria-current": data.runs[run].run_id === run_id,
+      ...(address && { href: address }),
+    }),
   );
   const passed = statuses.filter((status) => status === "passed").length;
-  const note = `passed in ${passed} of its last ${points.length} sweeps`;
+  const note = `passed in ${passed} of these ${points.length} sweeps`;
   return points.length > 1 && card("Status", note, element("div", { class: "strip" }, ...cells));
 }
 
@@ -109,9 +129,20 @@ function errorCards({ diagnosis, details }) {
   ];
 }
 
-function factsCard(result) {
+/** A command that names this very result. */
+function command(verb, { row_id, run_id, soc, target_soc }) {
   const quoted = (text) => (/^[\w./:=+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-  const command = (verb) => element("code", {}, `farm ${verb} ${quoted(result.case_id)} --track ${quoted(data.track)}`);
+  const flags = Object.entries({ run: run_id, soc: target_soc || soc, results: data.store });
+  const words = flags.filter(([, value]) => value).flatMap(([name, value]) => [`--${name}`, value]);
+  const all = row_id.startsWith("-") ? [...words, "--", row_id] : [row_id, ...words];
+  return element("code", { class: "command" }, ["farm", verb, ...all].map(quoted).join(" "));
+}
+
+/** A skipped row that has a latency was only timed. */
+const canReplay = ({ source, status, latency_us }) =>
+  !source.imported && status !== "invalid" && (status !== "skipped" || latency_us != null);
+
+function factsCard(result) {
   const and = (text, more) => text && (more ? `${text} (${more})` : text);
   const facts = {
     "Error ratio": and(figure(result.error_ratio), result.comparison),
@@ -127,34 +158,38 @@ function factsCard(result) {
       itself: "the same call gave the output and the golden",
     }[result.judged_by]),
     Device: and(result.device_id, result.chip),
-    Run: result.run_id,
-    Explain: command("explain"),
-    Replay: command("replay"),
+    Run: and(result.run_id, result.source.imported && "imported"),
+    Explain: command("explain", result),
+    Replay: canReplay(result) && command("replay", result),
   };
-  return card("Latest result", "", factList(facts));
+  return card("Result", "", factList(facts));
 }
 
 function columns(cards) {
   return cards.some(Boolean) && element("div", { class: "columns" }, ...cards);
 }
 
-async function showCase(query) {
-  const row = findRow(query);
-  if (row === undefined) {
+async function showResult(query) {
+  const rows = await rowsOf("cases");
+  // The first release's addresses name a case by `id`, and no run. They lead to its latest result.
+  if (query.has("id")) query.set("case", query.get("id"));
+  const row = data.page === "result" ? rows[0] : findRow(rows, query);
+  if (!row) {
     const title = element("b", {}, "This case is not among the latest results");
     const note = "The command farm trend shows the history of any case.";
-    return byId("view-case").replaceChildren(element("div", { class: "card empty" }, title, note));
+    return byId("view-result").replaceChildren(element("div", { class: "card empty" }, title, note));
   }
-  byId("view-case").replaceChildren();
-  const result = await readCase(row);
+  if (served && data.page !== "result") return location.replace(resultAddress(row));
+  const result = await readResult(row);
   const parts = [
     caseHeading(result),
-    changesCard(result),
+    newestNote(result),
     columns(errorCards(result)),
+    factsCard(result),
+    changesCard(result),
     columns(chartCards(result)),
     statusCard(result),
-    factsCard(result),
     result.log && card("Log", "its last lines", element("pre", {}, result.log)),
   ];
-  byId("view-case").replaceChildren(...parts.filter(Boolean));
+  byId("view-result").replaceChildren(...parts.filter(Boolean));
 }
