@@ -116,7 +116,10 @@ class Watch:
 
     def _find(self, store: Store, runs: Sequence[Run]) -> TrackChanges:
         stamp = store.stamp(searched(store, runs))
-        return self._changes[runs[-1].track].get(stamp, lambda: read_changes(store, runs))
+        track = runs[-1].track
+        if track in self._pasts and _is_large(runs):  # One search serves the pages too.
+            return self._pasts[track].get(stamp, lambda: read_past(store, runs)).track_changes
+        return self._changes[track].get(stamp, lambda: read_changes(store, runs))
 
 
 def _is_large(history: Sequence[Run]) -> bool:

@@ -111,7 +111,7 @@ def test_the_page_is_of_a_main_track_unless_another_is_asked_for(store):
         assert "1 row not passing" in get(f"{url}/?track={quote(AWKWARD)}")
 
 
-@pytest.mark.parametrize("path", ["/runs", "/?track=unheard-of"])
+@pytest.mark.parametrize("path", ["/elsewhere", "/?track=unheard-of"])
 def test_anything_else_is_not_found(store, path):
     add_run(store, [result()])
     with serving(store) as url, pytest.raises(HTTPError, match="404") as refusal:

@@ -5,8 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.reporting import dashboard
-from farm.reporting.dashboard.past import read_past
 from farm.store.journal import Journal, read_attempts
 from farm.store.layout import Store
 from farm.store.runs import RESULTS_LOST
@@ -14,6 +12,7 @@ from farm.store.schema import SCHEMA
 from farm.store.writer import RunWriter
 from farm.sweep.resuming import Done, to_resume
 from tests.support.command import invoke
+from tests.support.monitoring import get, serving
 from tests.support.stores import add_run, live_run, records, result
 
 ROWS = [result(name, status="failed" if name == "C" else "passed") for name in "ABCDEF"]
@@ -100,7 +99,8 @@ def test_a_damaged_run_is_never_green_until_it_is_pruned(store, tmp_path, damage
     gauges = records(store, "metrics")
     assert [g["value"] for g in gauges if g["name"] == "farm_damaged_files"] == [1]
     assert not any(g["value"] for g in gauges if g["labels"].get("verdict") == "passed")
-    assert b"Nothing broke" not in dashboard.of_track(store, None, read_past)
+    with serving(store) as url:
+        assert "Nothing broke" not in get(url)
 
     records(store, "prune", last.run_id, "--yes")
     records(store, "report", status=0)

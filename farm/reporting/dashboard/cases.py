@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from farm.analysis.changes import Change, ChangeState
@@ -58,8 +60,8 @@ def pack_list(results: pa.Table, past: Past, regressions: Collection[Change]) ->
 def pack_details(results: pa.Table, past: Past) -> dict[str, str]:
     """Packs what the page of each result adds to its row of the list."""
     series = _series(results, past)
-    runs, values, total = [np.empty(0)], [np.empty(0)], 0
-    blocks = {}
+    runs: list[npt.NDArray[Any]] = [np.empty(0, np.uint32)]
+    values, total, blocks = [np.empty(0, np.float32)], 0, {}
     for start in range(0, len(results), BLOCK_ROWS):
         rows = results.select([*DETAILED, "run_id"]).slice(start, BLOCK_ROWS).to_pylist()
         for row, each in zip(rows, series[start:], strict=False):

@@ -57,7 +57,8 @@ class Group:
     @property
     def size(self) -> str:
         """Says how many there are, in the words that every page uses."""
-        size = f"{counted(len(self.changes), 'regression')} in {counted(count_cases(self.changes), 'case')}"
+        cases = counted(count_cases(self.changes), "case")
+        size = f"{counted(len(self.changes), 'regression')} in {cases}"
         if len(self.open) == len(self.changes):
             return size
         states = Counter(change.state for change in self.changes)

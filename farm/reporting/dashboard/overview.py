@@ -75,6 +75,10 @@ class Overview:
         ids = set(self.results["run_id"].unique().to_pylist())
         return ids - {run.run_id for run in self.stale_runs}
 
+    @cached_property
+    def providers(self) -> int:
+        return len(self.results["provider"].unique())
+
     @property
     def failing(self) -> int:
         return sum(self.counts[status] for status in cases.FAILING)

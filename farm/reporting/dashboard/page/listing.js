@@ -39,7 +39,9 @@ function showFilters(list, all, query) {
     setOptions(form.elements[name], options, query.get(name));
   }
   form.onsubmit = (event) => event.preventDefault();
-  form.oninput = ({ target }) => changeView({ [target.name]: target.value, page: "" });
+  for (const field of form.elements) {
+    field[field.name === "q" ? "oninput" : "onchange"] = () => changeView({ [field.name]: field.value, page: "" });
+  }
 }
 
 function columnTitle({ name, title, style }, query) {

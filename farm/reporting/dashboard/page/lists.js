@@ -89,12 +89,13 @@ const CHANGES = {
     // The row may have had another line in the run that first showed the change.
     caseColumn((row) => resultAddress({ ...row, row_id: null })),
     textColumn("op", "Operator"),
-    textColumn("place", "SoC"),
+    { name: "place", title: "SoC", style: "muted", cell: (row) => [row.place, " ", element("small", {}, row.provider)] },
     numberColumn("before", "Before", (row) => valueIn(row.before, row.unit)),
     numberColumn("after", "After", (row) => valueIn(row.after, row.unit)),
     numberColumn("size", "Size", sizeOf),
     { name: "state", title: "State", cell: (row) => element("span", { title: row.note }, pill(row.state)) },
-    textColumn("since", "Since", (row) => link(addressOf("group", { id: row.group }), row.since.slice(0, 10))),
+    textColumn("since", "Since", (row) => row.since.slice(0, 10)),
+    textColumn("group", "Group", (row) => link(addressOf("group", { id: row.group }), row.group)),
   ],
 };
 

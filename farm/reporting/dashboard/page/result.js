@@ -150,9 +150,8 @@ function factsCard(result) {
     Speedup: and(times(result.speedup), result.baseline && `over ${result.baseline}`),
     "Known failure": result.known_failure,
     Notes: result.details.notes?.join("; "),
-    Shapes: result.shapes,
     Parameters: result.params,
-    Row: result.row_id,
+    Kind: result.kind,
     Provider: and(result.provider, {
       rules: "not run: the argument rules judged this row",
       itself: "the same call gave the output and the golden",

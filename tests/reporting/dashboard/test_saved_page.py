@@ -1,38 +1,16 @@
-"""The dashboard in headless Chromium."""
-
-import json
-from urllib.parse import quote
+"""The dashboard as one file, in headless Chromium."""
 
 import pytest
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from farm.store.layout import Store
-from tests.support.browser import chromium
-from tests.support.command import invoke
-from tests.support.monitoring import AWKWARD, eventually, serving
+from tests.support.monitoring import AWKWARD, eventually
+from tests.support.pages import TAIL
 from tests.support.programs import needs
 from tests.support.stores import add_run, add_series, result
 
 pytestmark = needs("chromium", "chromedriver")
-
-TAIL = {
-    "status": "failed",
-    "error_ratio": 40.0,
-    "diagnosis": "tail",
-    "reason": "the last column is wrong",
-    "details": json.dumps(
-        {
-            "evidence": "The last column is unwritten.",
-            "error_map": {
-                "shape": [2, 3],
-                "rows": 2,
-                "columns": 3,
-                "wrong": 2,
-                "cells": ["009"] * 2,
-            },
-        }
-    ),
-}
 
 
 def night(day, soc):
@@ -46,53 +24,6 @@ def night(day, soc):
         result("Wide", soc=soc, op="Softmax"),
         result("Refused", soc=soc, op="Softmax", judged_by="rules"),
     ]
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-
-    def open(self, store, view="", track="default"):
-        path = store.root / "dashboard.html"
-        invoke("report", "--results", store.root, "--track", track, "-o", path)
-        self.browser.get(f"{path.as_uri()}#{view}")
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def follow(self, text):
-        self.browser.find_element("link text", text).click()
-
-    def texts(self, selector):
-        """Of the elements that can be seen, once there is one."""
-        script = """return [...document.querySelectorAll(arguments[0])]
-            .filter((each) => each.checkVisibility()).map((each) => each.innerText)"""
-        found = eventually(lambda: self.browser.execute_script(script, selector), seconds=30)
-        return [" ".join(text.split()) for text in found]
-
-    def chart(self, title):
-        """What Plotly has drawn under a title: each trace's values, by its name."""
-        script = """return [...document.querySelectorAll(".card:has(> .chart .main-svg)")]
-            .filter((card) => card.checkVisibility())
-            .find((card) => card.firstChild.firstChild.data === arguments[0])
-            ?.lastChild.data?.map((trace) => [trace.name ?? trace.type, trace.z ?? trace.y])"""
-        return dict(eventually(lambda: self.browser.execute_script(script, title), seconds=30))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """Afterwards, nothing may have been fetched, refused or thrown."""
-    yield Page(browser)
-    fetched = "return performance.getEntriesByType('resource').map((entry) => entry.name)"
-    assert [name for name in browser.execute_script(fetched) if not name.startswith("blob:")] == []
-    assert browser.get_log("browser") == []
-    browser.get("about:blank")
 
 
 @pytest.fixture(scope="module")
@@ -120,10 +51,10 @@ def test_what_broke_comes_first_with_its_suspect(page, nights):
     assert tonight.startswith("New in the latest sweep Suspect: commit c14..c15")
     assert earlier.startswith("Open since 2025-01-13 03:00 UTC Suspect: commit c11..c12")
     assert page.texts("#broken tr") == [
-        "status Softmax Softmax Ascend910B passed → failed",
-        "precision Norm RmsNorm Ascend910B error ratio 0.1 → 0.6",
-        "latency Matmul Linear Ascend910B 100 → 150 µs (+50.0%)",
-        "failed Softmax Ascend910B tail the last column is wrong",
+        "status Softmax cases.csv:4 · float16 Softmax Ascend910B passed → failed",
+        "precision Norm cases.csv:3 · float16 RmsNorm Ascend910B error ratio 0.1 → 0.6",
+        "latency Matmul cases.csv:2 · float16 Linear Ascend910B 100 → 150 µs (+50.0%)",
+        "failed Softmax cases.csv:4 · float16 Ascend910B tail the last column is wrong",
     ]
     assert page.texts("time + .pill")[0].endswith("days ago")
 
@@ -134,7 +65,8 @@ def test_pass_rates_speedups_and_the_two_socs(page, nights):
     assert worst == "Softmax Ascend910B rules 1/1 · 1/2 50% Ascend950 rules 1/1 · 2/2 100%"
     assert "Linear torch over eager, Ascend950 2.00\u00d7" in page.texts("#speedups tr")
     pairs, _, one_sided = page.texts("#cross-soc tr")
-    assert (pairs, one_sided) == ("Linear 1 pair 3.00\u00d7", "Softmax failed passed")
+    assert pairs == "Linear 1 pair 3.00\u00d7"
+    assert one_sided == "Softmax cases.csv:4 · float16 failed passed"
 
 
 def test_trends_mark_each_change_on_its_own_chart(page, nights):
@@ -151,7 +83,7 @@ def test_a_cases_page_has_its_error_map_and_history(page, nights):
     page.follow("Softmax")
     assert page.chart("Error map") == {"heatmap": [[0, 0, 9], [0, 0, 9]]}
     assert "The last column is unwritten." in page.texts("dd")
-    assert "Status passed in 15 of its last 16 sweeps" in page.texts("h3")
+    assert "Status passed in 15 of these 16 sweeps" in page.texts("h3")
     page.browser.back()
     page.texts("#broken")
     page.follow("Matmul")
@@ -163,13 +95,16 @@ def test_a_cases_page_has_its_error_map_and_history(page, nights):
 def test_the_table_filters_sorts_and_keeps_its_place_in_the_address(page, nights):
     page.open(nights)
     page.find(".tile.latency").click()
-    assert page.texts("#rows a") == ["Matmul"]
-    page.find("[name=status]").send_keys("Any")
+    assert page.texts("#rows .name a") == ["Matmul"]
+    page.follow("Cases")
+    page.find("[name=status]").send_keys("Regressed")
+    page.sees("#rows a", ["Softmax", "Matmul", "Norm"])
+    page.find("[name=status]").send_keys(Keys.HOME)
     page.find("[name=q]").send_keys("NORM")
     for _ in range(2):
-        page.find("[data-sort=error_ratio] button").click()
+        page.click("[data-sort=error_ratio] button")
     page.browser.refresh()
-    assert page.texts("#rows td:nth-child(7)") == ["0.6", "0.1"]
+    assert page.texts("#rows td:nth-child(6)") == ["0.6", "0.1"]
 
 
 def test_latencies_that_cannot_be_compared_are_separate_lines(page, tmp_path):
@@ -204,7 +139,7 @@ def test_users_text_stays_text_everywhere(page, tmp_path):
     assert f"{AWKWARD}, {AWKWARD}" in [each.get_property("textContent") for each in legend]
     page.follow(AWKWARD)
     page.chart("Error ratio")
-    assert page.texts("#view-case h1") == page.texts("pre") == [AWKWARD]
+    assert page.texts("#view-result h1") == page.texts("pre") == [AWKWARD]
     page.follow("Cases")
     assert page.texts("#rows a") == [AWKWARD, "Add"]
     assert page.browser.execute_script("return document.images.length") == 0
@@ -216,23 +151,28 @@ def test_of_30000_cases_it_lays_out_one_page_and_finds_the_last(page, tmp_path):
     names = [f"Case{n:05}" for n in range(30_000)]
     add_run(store, [row | {"case_name": name, "case_id": name, "params": name} for name in names])
     page.open(store, "cases")
-    assert page.texts("#range") == ["1 to 50 of 30,000"]
-    assert page.browser.execute_script("return document.querySelectorAll('*').length") < 2000
+    assert page.texts("#range") == ["1 to 100 of 30,000 rows in 30,000 cases"]
+    assert page.browser.execute_script("return document.querySelectorAll('*').length") < 3000
     page.find("#next").click()
-    assert page.texts("#rows a")[0] == "Case00050"
-    page.find("[name=q]").send_keys("29999")
+    page.sees("#rows tr:first-child a", ["Case00100"])
+    page.find("[name=q]").send_keys("e29999")
+    page.sees("#rows a", ["Case29999"])
     page.follow("Case29999")
     assert "Case29999" in page.texts("dd")
     assert (tmp_path / "dashboard.html").stat().st_size < 6 << 20
 
 
-def test_the_served_page_switches_tracks(page, tmp_path):
-    store = Store(tmp_path)
-    add_run(store, [result()])
-    add_run(store, [result(status="oom")], track="fix & more")
-    with serving(store) as url:
-        page.browser.get(url)
-        assert page.texts("h1") == ["Nothing broke: 1 row passed"]
-        Select(page.find("#track")).select_by_visible_text("fix & more")
-        eventually(lambda: page.browser.current_url.endswith(quote("fix & more")), seconds=30)
-        assert page.texts("h1") == ["1 row not passing"]
+def test_a_group_opens_inside_the_file(page, nights):
+    page.open(nights)
+    page.click("#broken .aside")
+    assert page.texts("#rows .name a") == ["Softmax", "Norm"]
+    assert page.texts("h1") == ["2 regressions in 2 cases"]
+    page.follow("Norm")
+    assert page.chart("Error ratio")["worse"] == pytest.approx([0.6])
+
+
+def test_the_file_fetches_nothing(page, nights):
+    page.open(nights)
+    page.chart("Pass rate")
+    fetched = page.run("return performance.getEntriesByType('resource').map((each) => each.name)")
+    assert [name for name in fetched if not name.startswith("blob:")] == []
