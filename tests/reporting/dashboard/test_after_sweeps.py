@@ -29,6 +29,7 @@ JOB = """
 cases: activation.csv
 plugins: [kernel.py]
 provider: mine
+rules: false
 device: cpu
 workers: 1
 soc: [Ascend910B, Ascend950]
