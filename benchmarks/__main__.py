@@ -6,7 +6,8 @@ from benchmarks.harness import parser, report
 
 NAMES = (
     *("overhead", "comparing", "scaling", "reporting", "scraping", "scheduling", "steadiness"),
-    *("detection", "diagnosis", "simulator_logs", "chaos", "mutation", "paired", "bisection"),
+    *("detection", "diagnosis", "simulator_logs", "chaos", "many_runs", "roofline"),
+    *("mutation", "paired", "bisection"),
 )
 
 command = parser()

@@ -14,7 +14,7 @@ from farm.analysis.regressions import read_changes
 from farm.errors import FarmError, Incomplete
 from farm.store import views
 from farm.store.layout import Store
-from farm.store.reading import DamagedRun, read_results, runs_of
+from farm.store.reading import DamagedRun, read_results, runs_of, with_commit
 
 PathLike = str | os.PathLike[str]
 
@@ -37,7 +37,7 @@ def run(*paths: PathLike, results: PathLike | None = None, **options: object) ->
     if swept["stopped_by"]:
         raise Incomplete(f"run {swept['run_id']} is incomplete, as {swept['stopped_by']}")
     stored = store.find(swept["run_id"])
-    return views.with_commit(read_results(store, stored).drop_columns(["stands", "final"]), stored)
+    return with_commit(read_results(store, stored).drop_columns(["stands", "final"]), stored)
 
 
 def query(

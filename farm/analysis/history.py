@@ -17,6 +17,7 @@ from farm.analysis.unreadable_rows import former_ids, with_former_ids
 from farm.measures import LATENCY, Measure, measure_columns
 from farm.outcome import NOT_RUN, LaunchedKernel, Status, is_intended_skip
 from farm.store.baselines import home
+from farm.store.blocks import Block, packed_attempts
 from farm.store.details import Details
 from farm.store.layout import Store
 from farm.store.reading import empty_table, read_columns, read_each, read_results
@@ -53,6 +54,7 @@ _TEXT = (
 )
 """Columns that have few distinct values."""
 _OTHER = ("case_id", "flaky", "disturbed", "latency_spread_us", "fixed_work_us", "kernel_us")
+_OF_ATTEMPTS = ("row_id", "purpose", "stands")
 
 
 class History:
@@ -61,23 +63,21 @@ class History:
     def __init__(self, store: Store, runs: Sequence[Run], extra: Sequence[str] = ()) -> None:
         """`extra` names further numeric columns to read."""
         columns = list(dict.fromkeys([*_TEXT, *_OTHER, *measure_columns(), *extra, "final"]))
-        with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
-            readings = {run.run_id: pool.submit(_read, store, run, columns) for run in runs}
-            whole = list(read_each(runs, lambda run: readings.pop(run.run_id).result()))
-        self.runs = sound = [run for run, _ in whole]
+        readings = _read_all(store, runs, columns)
+        blocks = [reading.results for reading in readings]
+        self.runs = sound = [run for block in blocks for run in block.runs]
         kept = {run.run_id for run in sound}
         self.damaged = [run for run in runs if run.run_id not in kept]
-        tables = [reading.results for _, reading in whole]
-        former = former_ids(tables, lambda run, names: _results_if_whole(store, sound[run], names))
+        former = former_ids(blocks, lambda run, names: _results_if_whole(store, sound[run], names))
         self.former_ids = former
-        tables = [with_former_ids(table, former) for table in tables]
-        sizes = [len(table) for table in tables]
-        self.run_of: Ints = np.repeat(np.arange(len(tables), dtype=np.int32), sizes)
+        tables = [with_former_ids(block.table, former) for block in blocks]
+        sizes = [size for block in blocks for size in block.sizes]
+        self.run_of: Ints = np.repeat(np.arange(len(sound), dtype=np.int32), sizes)
         self.columns = Columns(pa.concat_tables(tables or [empty_table(columns)]))
         self.series_of = self.columns.combined(*Series._fields)
         self.first_latencies = {
             start + row: latency
-            for start, (_, reading) in zip(accumulate([0, *sizes]), whole, strict=False)
+            for start, reading in zip(accumulate([0, *map(len, tables)]), readings, strict=False)
             for row, latency in reading.first_latencies.items()
         }
         self.of = cache(self._measured)
@@ -197,27 +197,49 @@ class History:
 
 
 class _Reading(NamedTuple):
-    results: pa.Table
+    results: Block
     first_latencies: dict[int, float]
     """By row: what a case measured before it was measured again."""
+
+
+def _read_all(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> list[_Reading]:
+    """A damaged run is named and left out."""
+    parts = list(packed_attempts(store, runs, [*columns, *_OF_ATTEMPTS], _TEXT))
+    readings = []
+    with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
+        loose = (part for part in parts if isinstance(part, Run))
+        started = {run.run_id: pool.submit(_read, store, run, columns) for run in loose}
+        for part in parts:
+            if isinstance(part, Block):
+                readings.append(_settled(part, columns))
+            else:
+                whole = read_each([part], lambda run: started.pop(run.run_id).result())
+                readings += [reading for _, reading in whole]
+    return readings
 
 
 def _read(store: Store, run: Run, columns: Sequence[str]) -> _Reading:
     store = home(store, run)
     attempts = read_columns(store, run, columns, encoded=_TEXT)
     if pc.all(attempts["final"], min_count=0).as_py():
-        return _Reading(attempts, {})
+        return _Reading(Block([run], attempts, [len(attempts)]), {})
     # Read afresh, since a live run may have grown.
-    attempts = read_columns(store, run, [*columns, "row_id", "purpose", "stands"], encoded=_TEXT)
-    results = attempts.filter(attempts["final"])
+    attempts = read_columns(store, run, [*columns, *_OF_ATTEMPTS], encoded=_TEXT)
+    return _settled(Block([run], attempts, [len(attempts)]), columns)
+
+
+def _settled(block: Block, columns: Sequence[str]) -> _Reading:
+    key = ["run", *KEY]
+    attempts = block.table.append_column("run", block.run_of())
+    results = block._replace(table=attempts).results()
     sound = pc.field("stands") & ~pc.field("final") & ~pc.coalesce(pc.field("disturbed"), False)
-    earlier = attempts.filter(sound & (pc.field("latency_us") > 0)).select([*KEY, "latency_us"])
-    latencies = {tuple(row[name] for name in KEY): row["latency_us"] for row in earlier.to_pylist()}
-    again = pc.indices_nonzero(pc.equal(results["purpose"], "confirm").combine_chunks())
-    keys = (tuple(key.values()) for key in results.select(KEY).take(again).to_pylist())
+    earlier = attempts.filter(sound & (pc.field("latency_us") > 0)).select([*key, "latency_us"])
+    latencies = {tuple(row[name] for name in key): row["latency_us"] for row in earlier.to_pylist()}
+    again = pc.indices_nonzero(pc.equal(results.table["purpose"], "confirm").combine_chunks())
+    keys = (tuple(row.values()) for row in results.table.select(key).take(again).to_pylist())
     pairs = zip(again.to_pylist(), keys, strict=True)
-    firsts = {row: latencies[key] for row, key in pairs if key in latencies}
-    return _Reading(results.select(columns), firsts)
+    firsts = {row: latencies[each] for row, each in pairs if each in latencies}
+    return _Reading(results._replace(table=results.table.select(columns)), firsts)
 
 
 def _read_names(

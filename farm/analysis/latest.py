@@ -1,18 +1,21 @@
 """The latest result of each case on a track. Metrics, the dashboard and `compare` all ask here."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import product
 from pathlib import PurePath
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.outcome import OVER_MAX_ELEMENTS, TESTED
+from farm.store.blocks import Block, result_blocks
 from farm.store.layout import Store
-from farm.store.reading import empty_table, read_each, read_results
+from farm.store.reading import empty_table
 from farm.store.runs import Run, State
 
 HORIZON = timedelta(days=30)
@@ -99,6 +102,25 @@ class LatestResults:
     """The runs that are as old as that."""
 
 
+@dataclass(frozen=True)
+class _Outline:
+    """A few columns of one run's results."""
+
+    run: Run
+    table: pa.Table
+    is_whole: bool
+    """No result of the run is lost."""
+    succeeded: bool
+    """It is complete, and tested something."""
+
+    @cached_property
+    def scopes(self) -> set[Hashable]:
+        """What the run has results for, and what its job says that it was to have them for."""
+        run, groups = self.run, self.table.group_by(_SCOPE).aggregate([]).to_pylist()
+        planned = {(run.provider, soc) for soc in run.job.get("soc", ())}
+        return {run.provider, *planned, *(tuple(group.values()) for group in groups)}
+
+
 def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> LatestResults:
     """`runs` are the history of one track.
 
@@ -108,72 +130,79 @@ def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> La
     columns = list(dict.fromkeys([*columns, *_SCOPE, "case_id", "status"]))
     now = max(run.started_at for run in runs)
     recent = [run for run in runs if run.started_at >= now - HORIZON]
-    stale_runs = [run for run in recent if run.started_at < now - STALE]
-    damaged = {run.run_id: run for run in recent}
-    outlines = []
-    for run, outline in read_each(recent, lambda run: read_results(store, run, _OUTLINE)):
-        outlines.append((run.holding(len(outline)), outline))
-        if outlines[-1][0] is run:
-            del damaged[run.run_id]
-    tables, largest, stale = [empty_table(columns)], 0, 0
-    for number, positions in _latest_positions(outlines):
-        run, outline = outlines[number]
-        largest = max(largest, len(positions))
-        stale += len(positions) if run in stale_runs else 0
-        for _, table in read_each([run], lambda run: read_results(store, run, columns)):
+    blocks = list(result_blocks(store, recent, _OUTLINE))
+    outlines = [outline for block in blocks for outline in _outlines(block)]
+    intact = {each.run.run_id for each in outlines if each.is_whole}
+    wanted = {
+        outlines[n].run.run_id: (outlines[n], at) for n, at in _latest_positions(blocks, outlines)
+    }
+    holders = [outline.run for outline, _ in wanted.values()]
+    largest = max((len(positions) for _, positions in wanted.values()), default=0)
+    stale = sum(len(at) for each, at in wanted.values() if each.run.started_at < now - STALE)
+    tables = [empty_table(columns)]
+    for block in result_blocks(store, holders, columns):
+        rows: list[int] = []
+        for run, start, size in zip(block.runs, block.starts, block.sizes, strict=True):
+            outline, positions = wanted.pop(run.run_id)
             # A running sweep may have added results since its outline was read.
-            tables.append(table.take(positions) if len(table) == len(outline) else table)
-            break
-        else:
-            damaged[run.run_id] = run
+            rows += (
+                start + at for at in (positions if size == len(outline.table) else range(size))
+            )
+        tables.append(block.table.take(pa.array(rows, pa.int64())))
     successes = [
-        run
-        for run, outline in outlines
-        if _succeeded(run, outline) and not (run.narrowed and 2 * len(outline) < largest)
+        each.run
+        for each in outlines
+        if each.succeeded and not (each.run.narrowed and 2 * len(each.table) < largest)
     ]
     return LatestResults(
         pa.concat_tables(tables),
         successes[-1] if successes else _last_complete(runs, now - HORIZON),
         _incomplete(outlines),
-        [(run, len(outline)) for run, outline in outlines[::-1] if run.state is State.RUNNING],
-        list(damaged.values()),
+        [(each.run, len(each.table)) for each in outlines[::-1] if each.run.state is State.RUNNING],
+        [run for run in recent if run.run_id not in intact or run.run_id in wanted],
         stale,
-        stale_runs,
+        [run for run in recent if run.started_at < now - STALE],
     )
 
 
-def _latest_positions(outlines: Sequence[tuple[Run, pa.Table]]) -> list[tuple[int, list[int]]]:
+def _outlines(block: Block) -> Iterator[_Outline]:
+    statuses = pa.table({"status": block.table["status"], "run": block.run_of()})
+    tested = set(statuses.filter(WAS_TESTED)["run"].unique().to_pylist())
+    for place, (recorded, table) in enumerate(block.tables()):
+        run = recorded.holding(len(table))
+        yield _Outline(run, table, run is recorded, run.state is State.COMPLETE and place in tested)
+
+
+def _latest_positions(
+    blocks: Sequence[Block], outlines: Sequence[_Outline]
+) -> list[tuple[int, list[int]]]:
     import duckdb  # A report uses this module too, and needs no query.
 
     if not outlines:
         return []
-    results = pa.concat_tables(
-        table.append_column("run", pa.repeat(number, len(table))).append_column(
-            "position", pa.array(range(len(table)), pa.int64())
-        )
-        for number, (_, table) in enumerate(outlines)
-    )
+    sizes = [len(each.table) for each in outlines]
+    results = pa.concat_tables(block.table for block in blocks)
+    results = results.append_column("run", pa.array(np.repeat(np.arange(len(sizes)), sizes)))
+    results = results.append_column("position", pa.array(np.concatenate([*map(np.arange, sizes)])))
     runs = [
         {
             "run": number,
-            "complete": run.state is State.COMPLETE,
-            "succeeded": _succeeded(run, table),
-            "selection": _selection(run),
-            "folder": run.job.get("folder"),
-            "paths": run.job.get("cases", []),
+            "complete": each.run.state is State.COMPLETE,
+            "succeeded": each.succeeded,
+            "selection": _selection(each.run),
+            "folder": each.run.job.get("folder"),
+            "paths": each.run.job.get("cases", []),
             # Under these settings, one row gives another case.
-            "reading": str([bool(run.job.get(name)) for name in ("perf", "ignore_tensor_files")]),
+            "reading": str(
+                [bool(each.run.job.get(name)) for name in ("perf", "ignore_tensor_files")]
+            ),
         }
-        for number, (run, table) in enumerate(outlines)
+        for number, each in enumerate(outlines)
     ]
     with duckdb.connect() as db:
         db.register("results", results)
         db.register("runs", pa.Table.from_pylist(runs, _RUNS))
         return db.execute(_LATEST, {"asked": OVER_MAX_ELEMENTS}).fetchall()
-
-
-def _succeeded(run: Run, outline: pa.Table) -> bool:
-    return run.state is State.COMPLETE and len(outline.filter(WAS_TESTED)) > 0
 
 
 def _selection(run: Run) -> str | None:
@@ -191,42 +220,34 @@ def _last_complete(runs: Sequence[Run], before: datetime) -> Run | None:
     return next((run for run in older if run.state is State.COMPLETE), None)
 
 
-def _incomplete(outlines: Sequence[tuple[Run, pa.Table]]) -> list[Run]:
-    later: list[tuple[Run, pa.Table]] = []
+def _incomplete(outlines: Sequence[_Outline]) -> list[Run]:
+    later: list[_Outline] = []
     incomplete = []
-    for run, outline in reversed(outlines):
-        if _succeeded(run, outline):
-            later.append((run, outline))
-        elif run.state is not State.RUNNING and not _is_made_up_for(run, outline, later):
-            incomplete.append(run)
+    for outline in reversed(outlines):
+        if outline.succeeded:
+            later.append(outline)
+        elif outline.run.state is not State.RUNNING and not _is_made_up_for(outline, later):
+            incomplete.append(outline.run)
     return incomplete
 
 
-def _is_made_up_for(run: Run, outline: pa.Table, later: Sequence[tuple[Run, pa.Table]]) -> bool:
+def _is_made_up_for(outline: _Outline, later: Sequence[_Outline]) -> bool:
     """Whether later sweeps have read each of its paths, for each of its SoCs and kinds of row."""
-    sweeps = [
-        (other, table, _scopes(other, table)) for other, table in later if _is_as_wide(other, run)
-    ]
-    for path, scope in product(_paths(run), _scopes(run, outline)):
-        if not any(
-            scope in scopes and _has_read(other, table, path, outline)
-            for other, table, scopes in sweeps
-        ):
-            return False
-    return True
+    return all(
+        any(
+            _is_as_wide(other.run, outline.run)
+            and scope in other.scopes
+            and _has_read(other.run, other.table, path, outline.table)
+            for other in later
+        )
+        for path, scope in product(_paths(outline.run), outline.scopes)
+    )
 
 
 def _is_as_wide(later: Run, run: Run) -> bool:
     limit, later_limit = (each.job.get("max_elements") or math.inf for each in (run, later))
     chose_as_many = all(run.selection.get(name) == to for name, to in later.selection.items())
     return chose_as_many and later_limit >= limit and later.imported <= run.imported
-
-
-def _scopes(run: Run, outline: pa.Table) -> set[Hashable]:
-    """Returns what a run has results for, and what its job says that it was to have them for."""
-    groups = outline.group_by(_SCOPE).aggregate([]).to_pylist()
-    planned = {(run.provider, soc) for soc in run.job.get("soc", ())}
-    return {run.provider, *planned, *(tuple(group.values()) for group in groups)}
 
 
 def _paths(run: Run) -> list[PurePath]:

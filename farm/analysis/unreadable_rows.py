@@ -4,21 +4,23 @@ A case id is made from a row's contents, so an unreadable row has an id of its o
 would end unnoticed, unless the row is recognised by its name and its file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from pathlib import PurePath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.cases.model import InvalidCase
+from farm.store.blocks import Block
 
 _RUNS_SEARCHED = 30
 _COLUMNS = ("case_id", "case_name", "source_file", "case_format")
 
 
 def former_ids(
-    results: Sequence[pa.Table], read: Callable[[int, Sequence[str]], pa.Table]
+    results: Sequence[Block], read: Callable[[int, Sequence[str]], pa.Table]
 ) -> dict[str, str]:
     """Maps the id of each unreadable row to the id that the row had when it was last readable.
 
@@ -28,9 +30,7 @@ def former_ids(
     unreadable = pc.field("case_format").isin([InvalidCase.format])
     former: dict[str, str] = {}
     seen: set[str] = set()
-    for run, table in enumerate(results):
-        if InvalidCase.format not in table["case_format"].unique().to_pylist():
-            continue
+    for run, table in _with_unreadable_rows(results):
         new = set(table.select(["case_id", "case_format"]).filter(unreadable)[0].to_pylist()) - seen
         seen |= new
         if not (new and run):
@@ -44,6 +44,18 @@ def former_ids(
             found = _ids_by_name(rows_of(earlier).filter(gone & pc.field("case_name").isin(names)))
             former |= {wanted.pop(key): found[key] for key in found.keys() & wanted.keys()}
     return former
+
+
+def _with_unreadable_rows(blocks: Sequence[Block]) -> Iterator[tuple[int, pa.Table]]:
+    """Yields the place and the results of each run that has such rows."""
+
+    def has_some(table: pa.Table) -> bool:
+        return InvalidCase.format in table["case_format"].unique().to_pylist()
+
+    for first, block in zip(accumulate([0, *(len(b.runs) for b in blocks)]), blocks, strict=False):
+        for run, (_, table) in enumerate(block.tables() if has_some(block.table) else (), first):
+            if has_some(table):
+                yield run, table
 
 
 def _ids_by_name(rows: pa.Table) -> dict[tuple[str, str], str]:

@@ -50,8 +50,10 @@ def import_results(
     from farm.store.importing import read_batches
     from farm.store.importing.batch import Given
     from farm.store.importing.storing import store_batches
+    from farm.store.packs import packs_of
 
     runs = store_batches(store, read_batches(paths, Given(**given)), track)
+    packs_of(store, store.runs(track))  # Or the first reader would have to.
     records = [
         each.run.model_dump(include={"run_id", "track", "started_at"})
         | {"soc": each.rows["soc"][0].as_py(), "added": each.added, "repeated": each.repeated}

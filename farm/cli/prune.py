@@ -51,7 +51,7 @@ def prune(
       farm prune --older-than 14 --dumps-only --yes
       farm prune --keep 100 --track nightly --yes
     """
-    from farm.store import pruning
+    from farm.store import packs, pruning
 
     if bool(names) == (older_than is not None or keep is not None):
         raise click.UsageError("name runs, or choose them with --older-than or --keep")
@@ -73,6 +73,8 @@ def prune(
         plan.save_baselines(store)
     for removal in removals if yes else ():
         pruning.remove(store, removal)
+    if yes:
+        packs.remove_outdated(store)
     ending = "removed" if yes else "would go; --yes removes them"
     click.echo(f"{len(removals):,} of them, {sum(sizes) / 1e6:,.1f} MB, {ending}", err=True)
 

@@ -8,6 +8,7 @@ runs/<run_id>/run.json            the run
               artifacts/          dumps and logs
 blobs/<digest>                    plugins, builds, and the files of cases that failed
 baselines/<track>/                the results of pruned runs that history still needs
+packs/                            copies of small runs, many in each file
 experiments/                      what comparisons and bisections found
 notifications/                    what each chat has been told
 devices.json                      devices out of use

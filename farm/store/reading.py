@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_STORED = frozenset(SCHEMA.names)
+
 
 class DamagedRun(Incomplete):
     """The message names the file."""
@@ -89,26 +91,42 @@ def empty_table(columns: Sequence[str]) -> pa.Table:
 def read_columns(
     store: Store, run: Run, columns: Sequence[str], encoded: Collection[str] = ()
 ) -> pa.Table:
-    """Returns every attempt. The `encoded` text columns come as dictionaries.
+    """Returns every attempt. The `encoded` text columns come as dictionaries."""
+    return derived(lambda stored: _read_columns(store, run, stored, encoded), columns)
 
-    A name that is no stored column is looked up in `measures`.
-    """
+
+def derived(read: Callable[[list[str]], pa.Table], columns: Sequence[str]) -> pa.Table:
+    """`read` gives stored columns. A name that is none of those is looked up in `measures`."""
+    extra = [name for name in columns if name not in _STORED]
+    stored = [name for name in columns if name in _STORED]
+    stored += ["measures"] * bool(extra) + ["disturbed"] * ("speedup" in columns)
+    table = read(list(dict.fromkeys(stored)))
+    for name in extra:
+        table = table.append_column(name, pc.map_lookup(table["measures"], name, "first"))
     if "speedup" in columns:  # The first release stored the speedups of disturbed timings too.
-        table = _read_columns(store, run, list(dict.fromkeys([*columns, "disturbed"])), encoded)
         speedups = pc.if_else(table["disturbed"].fill_null(False), None, table["speedup"])
-        return table.set_column(columns.index("speedup"), "speedup", speedups).select(columns)
-    return _read_columns(store, run, columns, encoded)
+        table = table.set_column(table.column_names.index("speedup"), "speedup", speedups)
+    return table.select(list(dict.fromkeys(columns)))
+
+
+def read_stored(folder: RunFolder) -> pa.Table:
+    """Returns the whole Parquet file of a run that has ended, with the columns that it lacks."""
+    footer = read_footer(folder)
+    with pq.ParquetFile(folder.parquet, metadata=footer, page_checksum_verification=True) as file:
+        table = file.read(use_threads=False)
+    table = pa.concat_tables([pa.Table.from_batches([], SCHEMA), table], promote_options="default")
+    return table.select(SCHEMA.names)
+
+
+def with_commit(table: pa.Table, run: Run) -> pa.Table:
+    """Adds the column that the views take from the run's labels."""
+    commit = pa.scalar(run.labels.get("commit"), pa.string())
+    return table.append_column("commit", pa.repeat(commit, len(table)))
 
 
 def _read_columns(
     store: Store, run: Run, columns: Sequence[str], encoded: Collection[str]
 ) -> pa.Table:
-    if extra := [name for name in columns if name not in SCHEMA.names]:
-        stored = dict.fromkeys([*(name for name in columns if name not in extra), "measures"])
-        table = _read_columns(store, run, list(stored), encoded)
-        for name in extra:
-            table = table.append_column(name, pc.map_lookup(table["measures"], name, "first"))
-        return table.select(columns)
     folder = store.folder(run.run_id)
     try:
         if folder.journals():

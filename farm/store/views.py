@@ -4,6 +4,7 @@ Arrow reads the files and DuckDB scans what Arrow hands it, so DuckDB needs no a
 """
 
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,8 @@ from pyarrow.fs import LocalFileSystem
 
 from farm.errors import FarmError
 from farm.store.layout import Store
-from farm.store.reading import read_columns, read_each, read_footer
+from farm.store.packs import Pack, packs_of
+from farm.store.reading import read_columns, read_each, read_footer, with_commit
 from farm.store.runs import Run
 from farm.store.schema import SCHEMA
 
@@ -94,21 +96,35 @@ def query_table(
             raise
         # Damage inside a file shows only once it is scanned, and the error does not name the file.
         whole = read_each(runs, lambda run: len(read_columns(store, run, SCHEMA.names)))
-        return _answer(connect(store, [run for run, _ in whole]), sql, parameters, more)
+        return _answer(
+            connect(store, [run for run, _ in whole], packed=False), sql, parameters, more
+        )
 
 
-def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyConnection:
+def connect(
+    store: Store, runs: Sequence[Run] | None = None, *, packed: bool = True
+) -> duckdb.DuckDBPyConnection:
     """Creates the views over `runs`, or over all runs. Only those runs' files are opened."""
     runs = store.runs() if runs is None else runs
-    sources = list(read_each(runs, lambda run: _source(store, run)))
-    files = {source: run for run, source in sources if isinstance(source, str)}
-    live = [with_commit(source, run) for run, source in sources if not isinstance(source, str)]
+    packs = packs_of(store, runs) if packed else {}
+    whole = {pack for pack, count in Counter(packs.values()).items() if count == len(pack.rows)}
+
+    def source_of(run: Run) -> str | Pack | pa.Table:
+        return pack if (pack := packs.get(run.run_id)) in whole else _source(store, run)
+
+    sources = list(read_each(runs, source_of))
+    # A run's file lacks the column `commit`. Arrow fills it in from what is declared of the file.
+    files: dict[str, str | None] = {}
+    live = []
+    for run, source in sources:
+        if isinstance(source, Pack):
+            files[str(source.path)] = None
+        elif isinstance(source, str):
+            files[source] = run.labels.get("commit")
+        else:
+            live.append(with_commit(source, run))
     checked = ds.ParquetFileFormat(page_checksum_verification=True)
-    # No file has the column `commit`. Arrow fills it in from what is declared of each file.
-    commits = [
-        ds.field("commit") == run.labels["commit"] if "commit" in run.labels else ds.scalar(True)
-        for run in files.values()
-    ]
+    commits = [ds.scalar(True) if c is None else ds.field("commit") == c for c in files.values()]
     parts = [
         ds.FileSystemDataset.from_paths(
             list(files), _ATTEMPTS, checked, LocalFileSystem(), commits
@@ -123,12 +139,6 @@ def connect(store: Store, runs: Sequence[Run] | None = None) -> duckdb.DuckDBPyC
     db.register("runs", pa.Table.from_pylist([_run_row(run) for run, _ in sources], _RUNS))
     db.execute("CREATE VIEW results AS SELECT * EXCLUDE (stands, final) FROM attempts WHERE final")
     return db
-
-
-def with_commit(table: pa.Table, run: Run) -> pa.Table:
-    """Adds the column that the views take from the run's labels."""
-    commit = pa.scalar(run.labels.get("commit"), _TEXT)
-    return table.append_column("commit", pa.repeat(commit, len(table)))
 
 
 def _answer(
