@@ -10,76 +10,96 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
 
 from benchmarks.harness import Figure, Options, best_seconds, main
+from benchmarks.large_store import add_night, columns_of_cases
+from farm.reporting.addresses import Addresses
 from farm.store.layout import Store
 from tests.support.browser import chromium
-from tests.support.monitoring import get
-from tests.support.stores import add_run, live_run, result
+from tests.support.monitoring import eventually, get
+from tests.support.stores import live_run
 
 
 def measure(options: Options) -> Iterator[Figure]:
-    cases, nights = (500, 5) if options.quick else (30_000, 30)
-    rng = np.random.default_rng(0)
-    rows = [
-        result(f"Case{n}", op=f"Op{n % 85}", error_ratio=rng.random(), latency_us=10.0 + n)
-        for n in range(cases)
-    ]
+    cases, nights = (500, 30) if options.quick else (30_000, 365)
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
-        for _ in range(nights):
-            noise = rng.normal(1, 0.01, cases).tolist()
-            timed = zip(rows, noise, strict=True)
-            add_run(store, [row | {"latency_us": row["latency_us"] * by} for row, by in timed])
+        rows = fill(store, cases, nights)
         command = [sys.executable, "-m", "farm", "serve", "--port=0", f"--results={folder}"]
         with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
                 url = server.stderr.readline().split()[2]
                 size = f"{nights} runs of {cases:,} results"
-                yield from _scrapes(server, partial(get, f"{url}metrics"), store, rows, size)
-                yield from _dashboard(url, cases)
+                yield from _pages(Addresses(url), store, size)
+                yield from _scrapes(server, partial(get, f"{url}metrics"), store, rows)
+                status = Path(f"/proc/{server.pid}/status").read_text()
+                peak_kib = int(status.split("VmHWM:")[1].split()[0])
+                yield Figure("The server's memory at its highest", peak_kib * 1024 / 1e9, " GB")
             finally:
                 server.terminate()
 
 
+def fill(store: Store, cases: int, nights: int) -> list[dict]:
+    """One case in 100 slows down, on a night of its own. Returns the rows of a night."""
+    rng = np.random.default_rng(0)
+    columns = columns_of_cases(rng, cases)
+    columns |= {"bound": ["memory"] * cases, "bytes_moved": [1 << 20] * cases}
+    usual = rng.lognormal(4, 1, cases)
+    limits = usual * rng.uniform(0.1, 0.9, cases)
+    slow_from = np.where(rng.random(cases) < 0.01, rng.integers(15, nights - 5, cases), nights)
+    for night in range(nights):
+        latencies = usual * rng.normal(1, 0.01, cases) * np.where(night >= slow_from, 1.3, 1)
+        add_night(store, night, columns | {"roofline_share": limits / latencies}, latencies)
+    return pa.table(columns | {"latency_us": latencies}).to_pylist()
+
+
+def _pages(at: Addresses, store: Store, size: str) -> Iterator[Figure]:
+    start = time.perf_counter()
+
+    def is_searched() -> bool:
+        time.sleep(0.5)
+        return "being searched" not in get(at.runs("default"))
+
+    get(at.track("default"))
+    yield Figure("The first page after a start", time.perf_counter() - start, " s", note=size)
+    eventually(is_searched, seconds=900)
+    yield Figure("The history has been searched after", time.perf_counter() - start, " s")
+    with chromium() as browser:
+
+        def opening(name: str, address: str, selector: str) -> Figure:
+            start = time.perf_counter()
+            browser.get(address)
+            browser.find_element("css selector", selector)
+            return Figure(f"In Chromium: {name}", time.perf_counter() - start, " s")
+
+        def link(selector: str) -> str:
+            return browser.find_element("css selector", selector).get_attribute("href")
+
+        yield opening("the overview, with its charts", at.track("default"), "#trends .main-svg")
+        group = link("#broken .aside")
+        yield opening("a search", at.cases("default", q="Case499"), "#rows .name")
+        yield opening("a result, with its charts", link("#rows .name a"), ".main-svg")
+        yield opening("a group of regressions", group, "#rows .name")
+        yield opening("the list of runs", at.runs("default"), "#runs td")
+        oldest = at.run("default", store.runs()[0].run_id)
+        yield opening("the oldest run, with its chart", oldest, ".main-svg")
+
+
 def _scrapes(
-    server: psutil.Process, scrape: Callable[[], str], store: Store, rows: list[dict], size: str
+    server: psutil.Process, scrape: Callable[[], str], store: Store, rows: list[dict]
 ) -> Iterator[Figure]:
     first = best_seconds(scrape, times=1)
     # The kernel's count of what the server read from files. Sockets are no part of it.
     before = server.io_counters().read_chars
     again = best_seconds(scrape, times=20)
     read = server.io_counters().read_chars - before
-    note = f"{again * 1000:.1f} ms, and {first:.2f} s for the first; {size}"
+    note = f"{again * 1000:.1f} ms, and {first:.2f} s for the first"
     yield Figure("Scrapes when no run has changed: bytes read", read, " B", at_most=0, note=note)
     writer = live_run(store, rows[: len(rows) // 2], planned=len(rows))
     live = best_seconds(scrape, times=1)
     writer.finish("the benchmark has ended")
-    name = "A scrape during a sweep, against the first"
-    yield Figure(name, live / first, note=f"{live:.2f} s and {first:.2f} s")
-
-
-def _dashboard(url: str, cases: int) -> Iterator[Figure]:
-    start = time.perf_counter()
-    megabytes = len(get(url)) / 1e6
-    name = f"The dashboard of {cases:,} cases"
-    yield Figure(
-        f"{name}: making it", time.perf_counter() - start, " s", note=f"{megabytes:.1f} MB"
-    )
-    with chromium() as browser:
-
-        def seconds_until(selector: str, view: str) -> float:
-            start = time.perf_counter()
-            browser.get(f"{url}#{view}")
-            browser.find_element("css selector", selector)
-            return time.perf_counter() - start
-
-        yield Figure(f"{name}: opening it", seconds_until(".main-svg", ""), " s")
-        last = f"Case{cases - 1}"
-        searching = seconds_until(f"#rows [title={last}]", f"cases?q={last}")
-        yield Figure(f"{name}: a search", searching, " s")
-        link = browser.find_element("link text", last).get_attribute("href").partition("#")[2]
-        yield Figure(f"{name}: a case's page", seconds_until("#view-case .main-svg", link), " s")
+    yield Figure("A scrape during a sweep", live, " s")
 
 
 if __name__ == "__main__":
