@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.analysis.changes import Change
 from farm.store import experiments
-from farm.store.experiments import BisectionRecord
+from farm.store.experiments import BisectionRecord, Culprit
 from farm.store.layout import Store
 from farm.versions import short
 
@@ -14,24 +14,30 @@ FIRST_BAD = "first bad commit "
 
 class Bisected:
     def __init__(self, store: Store) -> None:
+        self.records = experiments.read(store, BisectionRecord)
         self._found = defaultdict(list)
-        for record in experiments.read(store, BisectionRecord):
+        for record in self.records:
             for each in record.culprits:
-                if each.commit:
-                    self._found[each.case_id, each.target_soc, each.kind].append((record, each))
+                self._found[each.case_id, each.target_soc, each.kind].append((record, each))
 
-    def applied(self, change: Change) -> Change:
-        """Uses the latest bisection of the change's group, or of its very range of commits."""
-        found = [
+    def findings(self, change: Change) -> list[tuple[BisectionRecord, Culprit]]:
+        """Those of the bisections of the change's group, or of its very range of commits."""
+        key = change.case_id, change.target_soc, change.kind
+        return [
             (record, culprit)
-            for record, culprit in self._found.get(
-                (change.case_id, change.target_soc, change.kind), ()
-            )
+            for record, culprit in self._found.get(key, ())
             if record.group == change.group or _is_range_of(record, change)
         ]
-        if not found:
+
+    def first_bad(self, change: Change) -> list[tuple[BisectionRecord, Culprit]]:
+        """Those of the latest bisection that has named a commit."""
+        named = [(record, culprit) for record, culprit in self.findings(change) if culprit.commit]
+        return [(record, culprit) for record, culprit in named if record is named[-1][0]]
+
+    def applied(self, change: Change) -> Change:
+        culprits = [culprit for _, culprit in self.first_bad(change)]
+        if not culprits:
             return change
-        culprits = [culprit for record, culprit in found if record is found[-1][0]]
         names = (f"{FIRST_BAD}{short(str(c.commit))} by {c.author}: {c.subject}" for c in culprits)
         suspects = (*dict.fromkeys(names), *change.suspects)
         return replace(change, first_bad_commit=culprits[0].commit, suspects=suspects)

@@ -39,16 +39,27 @@ class CaseLimit:
     """The latency less the limit. It is negative for a case that beat the peaks."""
 
 
-def ranked(results: pa.Table) -> list[CaseLimit]:
-    """Returns the passing cases that have a limit. The one that loses most time comes first.
+def ranking(results: pa.Table) -> pa.Table:
+    """Returns the passing cases that have a limit, with their `limit_us` and `lost_us`.
 
-    A disturbed timing says little of its kernel, so those come last.
+    The one that loses most time comes first. A disturbed timing says little of its kernel, so those
+    come last.
     """
-    cases = []
-    for row in results.filter(_TIMED & pc.field("bound").is_valid()).select(_STORED).to_pylist():
-        limit = row["latency_us"] * row["roofline_share"]
-        cases.append(CaseLimit(**row, limit_us=limit, lost_us=row["latency_us"] - limit))
-    return sorted(cases, key=lambda case: (bool(case.disturbed), -case.lost_us, case.case_name))
+    cases = results.filter(_TIMED & pc.field("bound").is_valid())
+    limits = pc.multiply(cases["latency_us"], cases["roofline_share"])
+    cases = cases.append_column("limit_us", limits)
+    cases = cases.append_column("lost_us", pc.subtract(cases["latency_us"], limits))
+    keys = {
+        "disturbed": cases["disturbed"].fill_null(False),
+        "saved": pc.negate(cases["lost_us"]),
+        "name": cases["case_name"],
+    }
+    return cases.take(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]))
+
+
+def ranked(results: pa.Table) -> list[CaseLimit]:
+    rows = ranking(results).select(list(CaseLimit.__dataclass_fields__)).to_pylist()
+    return [CaseLimit(**row) for row in rows]
 
 
 def count_unranked(results: pa.Table) -> int:

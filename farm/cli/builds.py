@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from farm.store.layout import Store
 
 _PATH = click.Path(path_type=Path)
+_EXITS = {"worse": Exit.FOUND, "inconclusive": Exit.INCOMPLETE}
 _SHARED = [
     selection_options,
     click.option(
@@ -107,7 +108,7 @@ def ab(
     comparison.print_comparison(record, output_format)
     for output in outputs:
         comparison.write(record, output)
-    sys.exit({"worse": Exit.FOUND, "inconclusive": Exit.INCOMPLETE}.get(record.verdict, Exit.GOOD))
+    sys.exit(_EXITS.get(record.verdict, Exit.GOOD))
 
 
 @main.command()
@@ -154,10 +155,7 @@ def bisect(
             record = groups.bisect_group(group, *how) if group else bisecting.bisect(plan, *how)
             experiments.save(store, record)
     print_bisection(record, output_format)
-    if record.culprits and not record.stopped_by:
-        sys.exit(Exit.FOUND)
-    unknown = record.stopped_by or record.undecided or record.doubts
-    sys.exit(Exit.INCOMPLETE if unknown else Exit.GOOD)
+    sys.exit(_EXITS.get(record.verdict, Exit.GOOD))
 
 
 def _moment(deadline: str | None) -> datetime | None:

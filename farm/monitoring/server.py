@@ -14,6 +14,7 @@ from farm.monitoring.watch import Watch
 from farm.reporting.dashboard.pages import PAGES, Query, message
 from farm.reporting.dashboard.rendering import plotly
 from farm.reporting.dashboard.track import NotFound
+from farm.store.experiments import DamagedRecord
 from farm.store.layout import Store
 from farm.store.reading import DamagedRun
 
@@ -123,8 +124,8 @@ class _Handler(BaseHTTPRequestHandler):
             return HTTPStatus.OK, headers, self.server.watch.page(path, track, query)
         except NotFound as error:
             return HTTPStatus.NOT_FOUND, _HTML, message(track, "Not found", str(error))
-        except DamagedRun as error:
-            page = message(track, "The run cannot be read", f"{error}.")
+        except (DamagedRun, DamagedRecord) as error:
+            page = message(track, "This cannot be read", f"{error}.")
             return HTTPStatus.INTERNAL_SERVER_ERROR, _HTML, page
 
     def log_message(self, format: str, *args: object) -> None:

@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 from farm.analysis.regressions import TrackChanges, read_changes, searched
 from farm.errors import describe
 from farm.monitoring.metrics import read_metrics
+from farm.reporting.dashboard.experiments import Listing, listings
 from farm.reporting.dashboard.pages import PAGES, Query
 from farm.reporting.dashboard.past import Past, read_past
 from farm.reporting.dashboard.track import NotFound, Track, history_of, main_track, track_names
@@ -70,7 +71,7 @@ class Watch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._metrics = _Memo[bytes]()
-        self._runs = _Memo[list[Run]]()
+        self._runs = _Memo[tuple[list[Run], list[Listing]]]()
         self._changes: dict[str, _Memo[TrackChanges]] = defaultdict(_Memo)
         self._pasts: dict[str, _Memo[Past]] = defaultdict(_Memo)
         self._pages = lru_cache(_KEPT_PAGES)(lambda *address: _Memo[bytes]())
@@ -83,8 +84,8 @@ class Watch:
     def track(self, path: str, query: Query) -> Track:
         """Returns the track that an address names, with the version of that address's page."""
         store = self._store
-        runs = self._runs.get(store.stamp(), store.every_run)
-        name, names = query.get("track") or main_track(runs), track_names(runs)
+        runs, experiments = self._listed()
+        name, names = query.get("track") or main_track(runs), track_names(runs, experiments)
         if names and name not in names:
             raise NotFound(f"There is no track {name!r}. The tracks are {', '.join(names)}.")
         history = history_of(runs, name)
@@ -94,12 +95,15 @@ class Watch:
         else:
             kept = stamp, memo.get(stamp, lambda: read_past(store, history))
         searched_at, past = kept or (None, read_past(store, []))
-        # The page of one run, or of a group, does not change while another sweep runs.
+        # The page of a run, a group or an experiment does not change while another sweep runs.
         shown = [run for run in runs if run.may_be_on(name)]
+        records = [each for each in experiments if path == "/runs" or each.id == query.get("id")]
         if path not in ("/", "/runs"):
             shown = [run for run in shown if run.run_id == query.get("run")]
-        version = f"{hash((stamp, searched_at, store.stamp(shown), *names)):x}"
-        return Track(store, name, runs, history, past, searched_at == stamp, version)
+            shown += [run for each in records for run in each.runs]
+        saved = [each.stamp for each in records]
+        version = f"{hash((stamp, searched_at, store.stamp(shown), *saved, *names)):x}"
+        return Track(store, name, runs, history, past, searched_at == stamp, version, experiments)
 
     def page(self, path: str, track: Track, query: Query) -> bytes:
         memo = self._pages(path, *sorted({**query, "track": track.name}.items()))
@@ -107,12 +111,19 @@ class Watch:
 
     def prepare(self) -> None:
         """Makes the first page of a large main track before anyone asks for it."""
-        runs = self._runs.get(self._store.stamp(), self._store.every_run)
+        runs, _ = self._listed()
         history = history_of(runs, main_track(runs))
         if _is_large(history):
             track = self.track("/", {})
             if track.is_searched and searched(self._store, history) == history:
                 self.page("/", track, {})
+
+    def _listed(self) -> tuple[list[Run], list[Listing]]:
+        def read() -> tuple[list[Run], list[Listing]]:
+            runs = self._store.every_run()
+            return runs, listings(self._store, runs)
+
+        return self._runs.get(self._store.stamp(), read)
 
     def _find(self, store: Store, runs: Sequence[Run]) -> TrackChanges:
         stamp = store.stamp(searched(store, runs))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from farm.analysis.bisected import FIRST_BAD
 from farm.analysis.changes import Change, ChangeState
 from farm.files.escaping import printable
 from farm.notifying.events import GroupEvent
@@ -19,6 +20,7 @@ from farm.versions import short
 # WeCom takes 2,048 bytes at most, and the link and the command come last.
 _MOST_CASES = 5
 _MOST_NAMES = 8
+_MOST_COMMITS = 3
 _LONGEST_TEXT = 100
 
 _MARKUP = re.compile(r"<(?=[!@#]|at\b|\w+:)|@(?=\w)|\](?=\()")
@@ -77,14 +79,14 @@ class MessageWriter:
         commits = {run.run_id: run.labels.get("commit") for run in self.runs}
         first_bad, ranges, others = [], [], Counter[str]()
         for change in changes:
-            bisected = _after("first bad commit ", change.suspects)
+            bisected = _after(FIRST_BAD, change.suspects)
             first_bad += bisected
             if not bisected:
                 ranges += _after("commit ", change.suspects) or [commits.get(change.run_id) or ""]
-            others.update(s for s in change.suspects if not s.startswith(("commit ", "first bad ")))
+            others.update(s for s in change.suspects if not s.startswith(("commit ", FIRST_BAD)))
         if first_bad:
-            yield f"First bad commit: {_listed(map(_inert, first_bad), '; ')}"
-        if text := _listed(map(_inert, ranges), "; "):
+            yield f"First bad commit: {_listed(map(_inert, first_bad), '; ', _MOST_COMMITS)}"
+        if text := _listed(map(_inert, ranges), "; ", _MOST_COMMITS):
             yield f"{'Commits' if '..' in text else 'Commit'}: {text}"
         if others and not first_bad:
             yield f"Also changed: {'; '.join(_inert(name) for name, _ in others.most_common(3))}"
@@ -111,10 +113,9 @@ def _case_line(change: Change) -> str:
     return f"{line}; now {change.state}{by}" + (f": {_inert(change.note)}" if change.note else "")
 
 
-def _listed(texts: Iterable[str], separator: str) -> str:
+def _listed(texts: Iterable[str], separator: str, most: int = _MOST_NAMES) -> str:
     names = list(dict.fromkeys(filter(None, texts)))
-    rest = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-    return separator.join(names[:_MOST_NAMES]) + rest
+    return separator.join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def _inert(text: str) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import quote, urlencode
 
+from farm.store.experiments import BisectionRecord
+
 
 class OfSeries(Protocol):
     """A `Series` or a `Change`."""
@@ -45,11 +47,10 @@ class Addresses:
     def group(self, track: str, group: str) -> str:
         return self._of("group", track=track, id=group)
 
-    def ab(self, track: str, record_id: str) -> str:
-        return self._of("ab", track=track, id=record_id)
-
-    def bisection(self, track: str, record_id: str) -> str:
-        return self._of("bisection", track=track, id=record_id)
+    def experiment(self, track: str, record_id: str) -> str:
+        """The page of an A/B comparison or of a bisection, which its id tells apart."""
+        page = "bisection" if record_id.startswith(BisectionRecord.prefix) else "ab"
+        return self._of(page, track=track, id=record_id)
 
     def _of(self, page: str, **names: str | None) -> str:
         query = urlencode({k: v for k, v in names.items() if v}, quote_via=quote)

@@ -1,4 +1,4 @@
-"""What a bisection has found, for a terminal."""
+"""What a bisection has found, in words."""
 
 from collections import defaultdict
 
@@ -18,12 +18,18 @@ def print_bisection(record: BisectionRecord, output_format: str) -> None:
     if output_format == "table":
         by_title = defaultdict(list)
         for culprit in record.culprits:
-            by_title[_title(culprit)].append(culprit.model_dump())
+            by_title[finding(culprit)].append(culprit.model_dump())
         for title, rows in by_title.items():
             print_table(rows, _COLUMNS, title)
     else:
         rows = [each.model_dump() for each in record.culprits]
         print_records(rows, output_format, list(Culprit.model_fields))
+    for line in remarks(record):
+        click.echo(printable(line), err=output_format != "table")
+
+
+def remarks(record: BisectionRecord) -> list[str]:
+    """Returns what there is to say besides the commits."""
     lines = [*record.doubts, *record.notes]
     lines += [
         f"It is unknown whether the {each.kind} of {each.case_name} is worse: {each.note}"
@@ -35,11 +41,10 @@ def print_bisection(record: BisectionRecord, output_format: str) -> None:
     if record.stopped_by:
         command = f"`farm bisect {record.group}`" if record.group else "The same command"
         lines.append(f"It is not finished, because {record.stopped_by}. {command} goes on.")
-    for line in lines:
-        click.echo(printable(line), err=output_format != "table")
+    return lines
 
 
-def _title(culprit: Culprit) -> str:
+def finding(culprit: Culprit) -> str:
     if culprit.commit:
         return f"First bad commit {culprit.commit} by {culprit.author}: {culprit.subject}"
     names = list(map(short, culprit.candidates))

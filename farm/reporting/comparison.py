@@ -92,7 +92,7 @@ def print_comparison(record: AbRecord, output_format: str) -> None:
             columns = ["verdict", "kind", "case_name", "op", "target_soc", "change"]
             print_table(rows, columns + ["note"] * any(row["note"] for row in rows))
     ending = f"{record.verdict.upper()}: {short(record.b)} against {short(record.a)}"
-    for line in (*record.notes, _totals(record), ending):
+    for line in (*record.notes, totals(record), ending):
         click.echo(printable(line), err=output_format != "table")
 
 
@@ -100,7 +100,7 @@ def _with(record: AbRecord, verdict: PairVerdict) -> list[CaseComparison]:
     return [each for each in record.cases if each.verdict is verdict]
 
 
-def _totals(record: AbRecord) -> str:
+def totals(record: AbRecord) -> str:
     """Counts each row once, under its worst verdict."""
     order = list(PairVerdict)
     best_first = sorted(record.cases, key=lambda each: -order.index(each.verdict))
@@ -116,7 +116,7 @@ def _totals(record: AbRecord) -> str:
 
 def _comment(record: AbRecord) -> Iterator[str]:
     yield f"## npu-farm: {_HEADLINES[record.verdict]}\n"
-    yield f"{code(short(record.b))} against {code(short(record.a))}. {_totals(record)}\n"
+    yield f"{code(short(record.b))} against {code(short(record.a))}. {totals(record)}\n"
     yield from (f"{code(note)}\n" for note in record.notes)
     for verdict in (PairVerdict.WORSE, PairVerdict.INCONCLUSIVE, PairVerdict.BETTER):
         rows = [

@@ -6,7 +6,7 @@ experiments/<id>.json              a comparison or a bisection
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from farm.enums import StrEnum
+from farm.errors import FarmError
 from farm.files import atomic
 from farm.store.layout import Store
 
@@ -110,20 +111,51 @@ class BisectionRecord(ExperimentRecord):
     """Why the comparison of the two ends may have shown nothing."""
     culprits: list[Culprit] = []
 
+    @property
+    def verdict(self) -> PairVerdict:
+        """How the bad end compares with the good one. A search that has stopped has no answer."""
+        if self.culprits and not self.stopped_by:
+            return PairVerdict.WORSE
+        is_unknown = self.stopped_by or self.undecided or self.doubts
+        return PairVerdict.INCONCLUSIVE if is_unknown else PairVerdict.SAME
+
+
+class DamagedRecord(FarmError):
+    """The file of a comparison or of a bisection cannot be read."""
+
 
 def save(store: Store, record: ExperimentRecord) -> None:
     store.experiments.mkdir(parents=True, exist_ok=True)
     atomic.write_text(store.experiments / f"{record.id}.json", record.model_dump_json())
 
 
+def stamps(store: Store, kind: type[ExperimentRecord]) -> dict[str, Hashable]:
+    """Returns the id of each record of one kind, with a value that changes when its file does."""
+    found: dict[str, Hashable] = {}
+    for path in store.experiments.glob(f"{kind.prefix}-*.json"):
+        with suppress(FileNotFoundError):
+            stat = path.stat()
+            found[path.stem] = stat.st_size, stat.st_ctime_ns
+    return found
+
+
+def read_one(store: Store, kind: type[E], record_id: str) -> E:
+    """`record_id` is one that `stamps` gave. Raises DamagedRecord."""
+    path = store.experiments / f"{record_id}.json"
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError) as error:
+        raise DamagedRecord(f"{path} is damaged") from error
+
+
 def read(store: Store, kind: type[E]) -> list[E]:
     """Returns the records of one kind, oldest first. A damaged one is named and left out."""
     records = []
-    for path in store.experiments.glob(f"{kind.prefix}-*.json"):
+    for record_id in stamps(store, kind):
         try:
-            records.append(kind.model_validate_json(path.read_bytes()))
-        except (OSError, ValidationError):
-            log.warning("%s is damaged and is left out", path)
+            records.append(read_one(store, kind, record_id))
+        except DamagedRecord as error:
+            log.warning("%s and is left out", error)
     return sorted(records, key=lambda record: record.started_at)
 
 

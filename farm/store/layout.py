@@ -66,12 +66,16 @@ class Store:
         return None
 
     def stamp(self, runs: Iterable[Run] | None = None) -> Hashable:
-        """Returns a value that changes when these runs do, or any run, or the acceptances."""
+        """Returns a value that changes when these runs do, or the acceptances, or a bisection.
+
+        Without `runs`, it changes with any run and any experiment.
+        """
         if runs is None:
             folders = [RunFolder(path) for path in self.root.glob("runs/*")]
         else:
             folders = [self.folder(run.run_id) for run in runs]
-        return _files(self.root) | _files(self.experiments), frozenset(map(_run_stamp, folders))
+        found = _files(self.experiments, "" if runs is None else "bisect-")
+        return _files(self.root) | found, frozenset(map(_run_stamp, folders))
 
     def runs(self, track: str | None = None) -> list[Run]:
         """Returns every run, oldest first, or else the history of `track`, without experiments.
@@ -165,12 +169,12 @@ def _run_stamp(folder: RunFolder) -> Hashable:
     return folder.path.name, files, bool(files) and folder.has_driver()
 
 
-def _files(folder: Path) -> frozenset[tuple[str, int, int, int]]:
+def _files(folder: Path, prefix: str = "") -> frozenset[tuple[str, int, int, int]]:
     found = set()
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
-                if entry.is_file():
+                if entry.name.startswith(prefix) and entry.is_file():
                     stat = entry.stat()
                     found.add((entry.name, stat.st_ino, stat.st_size, stat.st_ctime_ns))
     return frozenset(found)

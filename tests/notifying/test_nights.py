@@ -10,13 +10,14 @@ from tests.support.stores import files_with, records
 def test_the_owner_is_told_once_and_again_when_it_recovers(tmp_path, store, chat):
     plan = line(2)
     plan[1].faults.append(Fault("precision", "k1"))
-    good, _ = write_project(tmp_path, plan)
+    good, guilty = write_project(tmp_path, plan)
     repo, job = tmp_path / "repo", tmp_path / "job.yaml"
     (repo / "CODEOWNERS").write_text("* @leads\n/src/k* @kernels/elewise\n")
     git(repo, "add", "CODEOWNERS")
     git(repo, "commit", "-m", "Name the owners")
     bad = git(repo, "rev-parse", "HEAD").strip()
-    job.write_text(job.read_text() + f"notify: {chat.url}\nselect: {{kind: func}}\nworkers: 1\n")
+    settings = f"notify: {chat.url}\nselect: {{kind: func}}\nworkers: 1\nbisect_minutes: 5\n"
+    job.write_text(job.read_text() + settings)
     printed = []
 
     def night(commit, status):
@@ -28,7 +29,7 @@ def test_the_owner_is_told_once_and_again_when_it_recovers(tmp_path, store, chat
 
     assert night(good, 0) == []
     (opened,) = night(bad, 1)
-    for words in ("- k1 ", "Owner: @kernels/elewise\n", f"{good[:10]}..{bad[:10]}"):
+    for words in ("- k1 ", "Owner: @kernels/elewise\n", f"First bad commit: {guilty[:10]} by"):
         assert words in opened
     assert len(records(store, "regressions", "--owner", "kernels/elewise")) == 1
     assert night(bad, 0) == []

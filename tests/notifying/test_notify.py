@@ -8,6 +8,7 @@ import requests
 from farm.notifying.delivery import Notifier
 from farm.notifying.target import ChatTarget
 from tests.support.command import invoke
+from tests.support.experiments import GUILTY, add_bisection, culprit
 from tests.support.stores import add_run, add_series, damage, files_with, records, result
 
 
@@ -46,6 +47,13 @@ def test_one_message_when_a_group_opens_and_one_when_it_closes(broken, chat):
     assert "1 case recovered" in closed
     assert told(broken, chat) == []
     assert not files_with(chat.token, broken.root)
+
+
+def test_a_bisected_commit_takes_the_place_of_the_range(broken, chat):
+    add_bisection(broken, [culprit(result("A"), subject="Ask @all")])
+    (opened,) = told(broken, chat)
+    line = f"First bad commit: {GUILTY[:10]} by Test Author: Ask @\u200ball"
+    assert (opened.splitlines()[3], "Commits" in opened) == (line, False)
 
 
 def test_a_group_closes_with_its_last_case_and_says_how(store, chat):

@@ -14,8 +14,8 @@ def test_addresses_keep_their_form():
         at.run("nightly", "r1"),
         at.result("nightly", "r1", series),
         at.group("nightly", "77aa"),
-        at.ab("pr", "ab-1"),
-        at.bisection("pr", "bisect-1"),
+        at.experiment("pr", "ab-1"),
+        at.experiment("pr", "bisect-1"),
     ] == [
         f"https://ci.example/farm/{rest}"
         for rest in (

@@ -14,7 +14,7 @@ from farm.analysis.unreadable_rows import with_former_ids
 from farm.outcome import NOT_RUN, Status
 from farm.reporting.dashboard.groups import is_regression
 from farm.reporting.dashboard.past import Past
-from farm.reporting.dashboard.rendering import packed, packed_json, packed_table
+from farm.reporting.dashboard.rendering import finite, packed, packed_json, packed_table
 from farm.reporting.wording import moment, movement, place
 from farm.store.schema import Record
 
@@ -24,7 +24,7 @@ LISTED = (
 )
 DETAILED = (
     *("params", "known_failure", "judged_by", "comparison", "timing_method", "baseline"),
-    *("chip", "device_id", "details", "log"),
+    *("chip", "device_id", "details", "log", "roofline_share", "bound"),
 )
 
 FAILING = [status.value for status in Status if status not in (Status.PASSED, *NOT_RUN)]
@@ -65,7 +65,7 @@ def pack_details(results: pa.Table, past: Past) -> dict[str, str]:
     for start in range(0, len(results), BLOCK_ROWS):
         rows = results.select([*DETAILED, "run_id"]).slice(start, BLOCK_ROWS).to_pylist()
         for row, each in zip(rows, series[start:], strict=False):
-            row |= _details(row, past.changes.get(each, [])) | {"lines": []}
+            row |= _details(row, past.changes.get(each, []), past) | {"lines": []}
             own = past.places.get(row.pop("run_id"), len(past.runs))
             for line in past.lines.get(each, ()):
                 end = int(line.runs.searchsorted(own, "right"))
@@ -88,9 +88,10 @@ def _series(results: pa.Table, past: Past) -> list[Series]:
     return [Series(*key) for key in zip(*columns, strict=True)]
 
 
-def _details(row: Record, changes: Sequence[Change]) -> Record:
+def _details(row: Record, changes: Sequence[Change], past: Past) -> Record:
     return {
         "details": json.loads(row["details"] or "{}", parse_constant=str),
+        "roofline_share": finite(row["roofline_share"]),
         "log": row["log"] and row["log"][-_LOG_CHARACTERS:],
         "changes": [
             {
@@ -102,6 +103,10 @@ def _details(row: Record, changes: Sequence[Change]) -> Record:
                 "since": moment(change.started_at),
                 "movement": movement(change),
                 "note": change.note or "; ".join(change.suspects),
+                "bisection": next(
+                    ({"track": r.track, "id": r.id} for r, _ in past.bisected.first_bad(change)),
+                    None,
+                ),
             }
             for change in changes
         ],

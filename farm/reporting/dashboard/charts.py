@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+import pyarrow as pa
+
 from farm.analysis.changes import Change, ChangeState
 from farm.analysis.trend import SuitePoint, Trends, flattened
 from farm.measures import MEASURES
-from farm.reporting.dashboard.rendering import packed_json
+from farm.reporting.dashboard.rendering import packed_json, packed_table
 from farm.reporting.wording import moment, place
 from farm.store.baselines import PrunedRun
 from farm.store.runs import Run
@@ -65,3 +67,11 @@ def pack_trends(trends: Trends, runs: Sequence[Run], changes: Sequence[Change]) 
             for op, points in parts
         ]
     )
+
+
+def pack_limits(limits: pa.Table) -> dict[str, str]:
+    """The page joins these to the list of cases."""
+    columns = {name: limits[name].to_pylist() for name in ("row", "bound", "disturbed")}
+    for name in ("roofline_share", "limit_us", "lost_us"):
+        columns[name] = [value and float(f"{value:.3g}") for value in limits[name].to_pylist()]
+    return {"limits": packed_table(columns)}

@@ -12,6 +12,7 @@ from farm.analysis.regressions import series_of
 from farm.reporting.dashboard.past import Past, Row, series_in
 from farm.reporting.dashboard.rendering import packed_rows
 from farm.reporting.wording import counted, moment, place
+from farm.store.experiments import BisectionRecord, Culprit
 from farm.store.layout import Store
 from farm.store.reading import read_regressions
 from farm.store.runs import Run
@@ -51,8 +52,30 @@ class Group:
 
     @property
     def suspects(self) -> list[str]:
-        suspects = Counter(suspect for change in self.changes for suspect in change.suspects)
+        """They are those of the regressions whose commit is not known."""
+        unknown = (change for change in self.changes if not change.first_bad_commit)
+        suspects = Counter(suspect for change in unknown for suspect in change.suspects)
         return [suspect for suspect, _ in suspects.most_common(3)]
+
+    @property
+    def first_bad(self) -> list[tuple[BisectionRecord, Culprit]]:
+        """There is one for each commit. That of the largest regression comes first."""
+        found: dict[str | None, tuple[BisectionRecord, Culprit]] = {}
+        for change in self.changes:
+            for record, culprit in self.past.bisected.first_bad(change):
+                found.setdefault(culprit.commit, (record, culprit))
+        return list(found.values())
+
+    @property
+    def bisections(self) -> list[BisectionRecord]:
+        """Those that named no commit are among them. The newest comes first."""
+        bisected = self.past.bisected
+        ids = {record.id for change in self.changes for record, _ in bisected.findings(change)}
+        return [r for r in reversed(bisected.records) if r.id in ids or r.group == self.name]
+
+    @property
+    def owners(self) -> list[str]:
+        return list(dict.fromkeys(owner for change in self.changes for owner in change.owners))
 
     @property
     def size(self) -> str:
@@ -133,6 +156,7 @@ def pack(past: Past, changes: Iterable[Change]) -> dict[str, str]:
         | _row(change, past)._asdict()
         | {name: getattr(change, name) for name in ("case_name", "op", "kind", "state", "group")}
         | {name: getattr(change, name) for name in ("before", "after", "unit", "note")}
+        | {"commit": change.first_bad_commit, "owners": " ".join(change.owners)}
         | {"run_id": past.run_showing(change), "since": moment(change.started_at)}
         | {"place": place(change), "size": _size(change)}
         for change in sorted(changes, key=_gravity)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from farm.analysis import roofline
 from farm.analysis.changes import Change
 from farm.analysis.gaps import unmeasured
 from farm.analysis.history import Series
@@ -28,7 +29,15 @@ from farm.store.devices import withdrawn
 from farm.store.runs import Run, State
 from farm.store.schema import Record
 
-COLUMNS = (*cases.LISTED, *TALLIED, "known_failure", "baseline")
+COLUMNS = (
+    *cases.LISTED,
+    *TALLIED,
+    "known_failure",
+    "baseline",
+    "bound",
+    "roofline_share",
+    "disturbed",
+)
 """Comparing two SoCs takes those of `case_columns` too."""
 
 ROWS = 8
@@ -109,6 +118,12 @@ class Overview:
     @cached_property
     def pairs(self) -> Pairs | None:
         return pair_socs(self.results)
+
+    @cached_property
+    def limits(self) -> pa.Table:
+        """The cases of the roofline. Each has its place in `results` as `row`."""
+        places = pa.array(range(len(self.results)), pa.int64())
+        return roofline.ranking(self.results.append_column("row", places))
 
     def stale(self, **equal: str) -> dict[str, Stale]:
         """Returns the stale rows that have these values, by their SoC and target."""

@@ -12,11 +12,12 @@ from farm.analysis.regressions import up_to
 from farm.analysis.report import Report, verdict_of
 from farm.analysis.unreadable_rows import with_former_ids
 from farm.reporting.addresses import Addresses
-from farm.reporting.dashboard import cases, charts, groups, overview, run_list
+from farm.reporting.dashboard import cases, charts, experiments, groups, overview, run_list
 from farm.reporting.dashboard.overview import Overview
 from farm.reporting.dashboard.past import read_past, series_in
 from farm.reporting.dashboard.rendering import render
-from farm.reporting.dashboard.track import NotFound, Track, track_names
+from farm.reporting.dashboard.track import NotFound, Track
+from farm.store.experiments import BisectionRecord
 from farm.store.layout import Store
 from farm.store.reading import read_results
 from farm.store.runs import Run
@@ -78,6 +79,7 @@ def _of_overview(shown: Overview, run: Run, blocks: dict[str, str], **context: A
     blocks |= cases.pack_list(shown.results, past, shown.regressions)
     blocks |= groups.pack(past, [change for group in shown.groups for change in group.changes])
     blocks |= shown.pairs.pack() if shown.pairs else {}
+    blocks |= charts.pack_limits(shown.limits)
     sources = _sources(track, shown.results, shown.stale_runs)
     return _page(
         track, "overview.html", blocks, {"sources": sources}, overview=shown, run=run, **context
@@ -125,10 +127,27 @@ def _of_group(track: Track, query: Query) -> bytes:
 
 
 def _of_runs(track: Track, query: Query) -> bytes:
-    if not track.runs:
+    if not (track.runs or track.experiments):
         return _page(track, "empty.html", title="No results yet")
     listed = run_list.page_of(track, query.get("before"))
     return _page(track, "runs.html", page="runs", title=f"Runs of {track.name}", listed=listed)
+
+
+def _of_experiment(track: Track, query: Query) -> bytes:
+    listing = track.experiment(query.get("id", ""))
+    record = listing.record()
+    is_bisection = isinstance(record, BisectionRecord)
+    return _page(
+        track,
+        "experiment.html",
+        experiments.pack(listing, record) if record else {},
+        page="unfinished" if record is None else "bisection" if is_bisection else "ab",
+        title=f"{listing.name} {listing.id}",
+        listing=listing,
+        record=record,
+        findings=experiments.findings(record) if isinstance(record, BisectionRecord) else [],
+        remarks=experiments.remarks(record) if record else [],
+    )
 
 
 PAGES: dict[str, Callable[[Track, Query], bytes]] = {
@@ -137,6 +156,8 @@ PAGES: dict[str, Callable[[Track, Query], bytes]] = {
     "/run": _of_run,
     "/result": _of_result,
     "/group": _of_group,
+    "/ab": _of_experiment,
+    "/bisection": _of_experiment,
 }
 
 
@@ -174,8 +195,9 @@ def _page(
         template,
         series=series_in,
         count_cases=groups.count_cases,
+        experiment_of=experiments.experiment_of,
         track=track,
-        tracks=track_names(track.every_run),
+        tracks=track.names,
         page=page,
         at=at,
         served=bool(track.version),

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow.compute as pc
 
+from farm.analysis.bisected import Bisected
 from farm.analysis.changes import Change
 from farm.analysis.history import History, Series
 from farm.analysis.regressions import TrackChanges, changes_in, read_history, series_of
@@ -53,6 +54,7 @@ class Past:
     """The latest row of each series that has changed."""
     former_ids: dict[str, str]
     """The id under which the history has each unreadable row."""
+    bisected: Bisected
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -93,6 +95,7 @@ def read_past(store: Store, runs: Sequence[Run]) -> Past:
         lines,
         _rows(store, [history.runs[place] for place in last_runs], changed),
         history.former_ids,
+        Bisected(store),
     )
 
 

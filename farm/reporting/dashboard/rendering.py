@@ -14,11 +14,20 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from farm.execution.building.repository import short
 from farm.files.escaping import printable
 from farm.reporting import wording
+from farm.versions import short
 
-_SCRIPTS = ("common.js", "charts.js", "trends.js", "listing.js", "lists.js", "result.js", "main.js")
+_SCRIPTS = (
+    "common.js",
+    "charts.js",
+    "trends.js",
+    "listing.js",
+    "lists.js",
+    "result.js",
+    "roofline.js",
+    "main.js",
+)
 _COMPACT: dict[str, Any] = {"separators": (",", ":"), "allow_nan": False}
 
 
@@ -40,7 +49,7 @@ def packed_table(columns: Mapping[str, Sequence[Any]]) -> str:
 
     def coded(values: Sequence[Any]) -> dict[str, list[Any]]:
         codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
-        return {"values": list(map(_finite, codes)), "codes": [codes[value] for value in values]}
+        return {"values": list(map(finite, codes)), "codes": [codes[value] for value in values]}
 
     return packed_json({name: coded(values) for name, values in columns.items()})
 
@@ -59,7 +68,7 @@ def _compressed(data: bytes) -> bytes:
     return gzip.compress(data, compresslevel=4, mtime=0)
 
 
-def _finite(value: object) -> object:
+def finite(value: object) -> object:
     """JSON has no NaN or Inf."""
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

@@ -1,17 +1,18 @@
 """The list of a track's runs."""
 
 from collections.abc import Hashable
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 from farm.analysis.report import Report, Verdict
 from farm.outcome import Status
 from farm.reporting.dashboard.cases import FAILING
-from farm.reporting.dashboard.track import Track
+from farm.reporting.dashboard.experiments import Listing, experiment_of
+from farm.reporting.dashboard.track import NotFound, Track
 from farm.reporting.wording import place
 from farm.store.layout import Store
 from farm.store.reading import DamagedRun
-from farm.store.run_names import EXPERIMENT_LABEL
 from farm.store.runs import Run
 
 _PAGE_RUNS = 25
@@ -24,19 +25,39 @@ class Counts(NamedTuple):
     failing: int
 
 
+class Entry(NamedTuple):
+    """A run, or an experiment in the place of the runs that hold its rounds."""
+
+    started_at: datetime
+    id: str
+    run: Run | None = None
+    counts: Counts | None = None
+    """A damaged run has none."""
+    experiment: Listing | None = None
+
+
 class Listed(NamedTuple):
-    runs: list[tuple[Run, Counts | None]]
-    """The newest comes first. A damaged run has no counts."""
+    entries: list[Entry]
+    """The newest comes first."""
     older: int
 
 
 def page_of(track: Track, before: str | None) -> Listed:
-    """A page is named by the run that follows it, so new runs do not move it."""
-    runs = track.runs[: track.runs.index(track.run(before))] if before else track.runs
-    runs = [run for run in runs if EXPERIMENT_LABEL not in run.labels][::-1]
+    """A page is named by the entry that follows it, so new runs do not move it."""
+    entries = [Entry(r.started_at, r.run_id, r) for r in track.runs if not experiment_of(r)]
+    entries += [Entry(each.started_at, each.id, experiment=each) for each in track.experiments]
+    entries.sort(key=lambda entry: (entry.started_at, entry.id), reverse=True)
+    if before:
+        ids = [entry.id for entry in entries]
+        if before not in ids:
+            raise NotFound(f"Track {track.name} has no run {before!r}. It may have been pruned.")
+        entries = entries[ids.index(before) + 1 :]
     store = track.store
-    shown = [(run, _counts(store, run.run_id, store.stamp([run]))) for run in runs[:_PAGE_RUNS]]
-    return Listed(shown, len(runs) - len(shown))
+    shown = [
+        each._replace(counts=_counts(store, each.id, store.stamp([each.run]))) if each.run else each
+        for each in entries[:_PAGE_RUNS]
+    ]
+    return Listed(shown, len(entries) - len(shown))
 
 
 @lru_cache(maxsize=4096)

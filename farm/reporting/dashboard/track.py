@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from farm.errors import FarmError
+from farm.reporting.dashboard.experiments import Listing
 from farm.reporting.dashboard.past import Past
 from farm.store.layout import Store
 from farm.store.runs import DEFAULT_TRACK, Run, UnreadableRun
@@ -29,6 +30,16 @@ class Track:
     """If not, `past` lacks the latest runs or acceptances, or all of them."""
     version: str | None = None
     """A served page has one, which changes when the page does."""
+    every_experiment: Sequence[Listing] = ()
+    """Those of the whole store. A saved file has none."""
+
+    @property
+    def names(self) -> list[str]:
+        return track_names(self.every_run, self.every_experiment)
+
+    @property
+    def experiments(self) -> list[Listing]:
+        return [each for each in self.every_experiment if each.track in (self.name, "")]
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -49,9 +60,15 @@ class Track:
                 return run
         raise NotFound(f"Track {self.name} has no run {run_id!r}. It may have been pruned.")
 
+    def experiment(self, record_id: str) -> Listing:
+        for each in self.experiments:
+            if each.id == record_id:
+                return each
+        raise NotFound(f"Track {self.name} has no A/B comparison or bisection {record_id!r}.")
 
-def track_names(runs: Sequence[Run]) -> list[str]:
-    return sorted({run.track for run in runs} - {""})
+
+def track_names(runs: Sequence[Run], experiments: Sequence[Listing]) -> list[str]:
+    return sorted({*(run.track for run in runs), *(each.track for each in experiments)} - {""})
 
 
 def history_of(runs: Sequence[Run], track: str) -> list[Run]:

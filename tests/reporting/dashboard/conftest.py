@@ -1,10 +1,12 @@
 import pytest
 
+from farm.reporting.addresses import Addresses
 from tests.support.browser import chromium
+from tests.support.monitoring import serving
 from tests.support.pages import Page
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     with chromium() as browser:
         yield browser
@@ -18,3 +20,9 @@ def page(browser):
     yield page
     browser.get("about:blank")
     assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
+
+
+@pytest.fixture
+def at(store):
+    with serving(store) as url:
+        yield Addresses(url)

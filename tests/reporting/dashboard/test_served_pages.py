@@ -11,9 +11,7 @@ from farm.analysis.history import Series
 from farm.analysis.regressions import opened_by, read_changes
 from farm.cases.model import InvalidCase
 from farm.monitoring import watch
-from farm.reporting.addresses import Addresses
 from farm.reporting.records import to_json
-from farm.store.layout import Store
 from tests.support.monitoring import AWKWARD, eventually, get, serving, values
 from tests.support.pages import TAIL
 from tests.support.programs import needs
@@ -22,17 +20,6 @@ from tests.support.stores import add_run, add_series, damage, live_run, records,
 pytestmark = needs("chromium", "chromedriver")
 
 SOCS = "Ascend910B", "Ascend950"
-
-
-@pytest.fixture
-def store(tmp_path):
-    return Store(tmp_path / "results")
-
-
-@pytest.fixture
-def at(store):
-    with serving(store) as url:
-        yield Addresses(url)
 
 
 def series(row):
@@ -346,3 +333,22 @@ def test_what_the_store_lacks_is_not_found_and_a_damaged_run_is_named(store, at)
             get(address)
         assert (refusal.value.code, text in refusal.value.read().decode()) == (status, True)
     assert ">damaged<" in get(at.runs("default"))
+
+
+def test_the_roofline_plots_and_ranks_as_the_command_does(page, store, at):
+    timed = [("Near", 100.0, 0.9, "memory"), ("Far", 50.0, 0.1, "compute")]
+    rows = [result(n, latency_us=us, roofline_share=s, bound=b) for n, us, s, b in timed]
+    wrong = rows[1] | {"case_name": "Wrong", "case_id": "f" * 16, "status": "failed"}
+    add_run(store, [*rows, wrong, result("Untimed")])
+    page.browser.get(at.track("default"))
+    plotted = page.chart("Latency against limit")
+    assert (plotted["memory bound"], plotted["compute bound"]) == ([100], [50])
+    ranked = [each["case_name"] for each in records(store, "roofline")]
+    assert page.texts("#roofline .name a") == ranked == ["Far", "Near"]
+    page.follow("All 2 timings")
+    assert page.texts("#rows .number")[:4] == ["50 µs", "5 µs", "45 µs", "10.0%"]
+    page.browser.back()
+    point = page.find("#roofline .point")
+    page.run("arguments[0].scrollIntoView({block: 'center'})", point)
+    ActionChains(page.browser).move_to_element(point).pause(0.2).click().perform()
+    assert page.fact("Roofline") == "90.0% of the limit (memory bound)"

@@ -46,11 +46,16 @@ function plot(traces, { xaxis, yaxis, ...layout }, listeners = {}) {
   return target;
 }
 
-/** The charts of a view share their zoom and their hidden lines, which the address holds. */
-const CHART_LISTENERS = {
+/** A point's `customdata` is the address that it leads to. */
+const LINK_LISTENERS = {
   plotly_click: ({ points }) => points[0].customdata && location.assign(points[0].customdata),
   plotly_hover: ({ points, event }) => (event.target.style.cursor = points[0].customdata ? "pointer" : ""),
   plotly_unhover: ({ event }) => event && (event.target.style.cursor = ""),
+};
+
+/** The charts of a view share their zoom and their hidden lines, which the address holds. */
+const CHART_LISTENERS = {
+  ...LINK_LISTENERS,
   plotly_relayout: (change) => changeView({ from: change["xaxis.range[0]"], to: change["xaxis.range[1]"] }),
   plotly_doubleclick: () => changeView({ from: "", to: "" }),
   plotly_legendclick: ({ data: traces, curveNumber }) => {

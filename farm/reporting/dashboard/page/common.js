@@ -54,17 +54,16 @@ function block(name, read = (response) => response.json()) {
 }
 
 /** The rows of a packed table. Each has its place in the table as `at`. */
-async function rowsOf(name) {
-  if (!byId(`packed-${name}`)) return [];
-  return block(name, async (response) => {
-    const columns = Object.entries(await response.json());
-    return (columns[0]?.[1].codes ?? []).map((_, at) => {
-      const row = { at };
-      for (const [column, { values, codes }] of columns) row[column] = values[codes[at]];
-      return row;
-    });
+async function rowsIn(response) {
+  const columns = Object.entries(await response.json());
+  return (columns[0]?.[1].codes ?? []).map((_, at) => {
+    const row = { at };
+    for (const [column, { values, codes }] of columns) row[column] = values[codes[at]];
+    return row;
   });
 }
+
+const rowsOf = async (name) => (byId(`packed-${name}`) ? block(name, rowsIn) : []);
 
 function figure(value, unit = "") {
   if (value == null) return "";
@@ -92,6 +91,8 @@ const resultAddress = ({ run_id, soc, target_soc, provider, case_id, row_id }) =
   addressOf("result", { run: run_id, soc, target: target_soc, provider, case: case_id, row: row_id });
 
 const link = (href, ...children) => element("a", { href }, ...children);
+
+const linkIfAny = (href, text) => (href ? link(href, text) : text);
 
 /** The view, and its settings. Both follow the `#` of the address. */
 function currentView() {

@@ -1,6 +1,7 @@
 // A long table. Its search, filters, order and page live in the address.
 //
 // A list names its `block` of rows, the columns that are `searched`, its `filters` and its `columns`.
+// It may have its own function that reads the `rows`.
 // A filter has a `name` and a `title`, and may have `groups` of rows besides its column's values.
 // A column has the `name` by which it sorts, a `title`, and may have a `cell` that gives its content.
 
@@ -61,7 +62,7 @@ function tableRow(list, row) {
 }
 
 async function showList(list, query) {
-  const all = (await rowsOf(list.block)).filter(list.only ?? (() => true));
+  const all = (await (list.rows ?? rowsOf)(list.block)).filter(list.only ?? (() => true));
   showFilters(list, all, query);
   const rows = matchingRows(list, all, query);
   const pages = Math.max(1, Math.ceil(rows.length / PAGE_ROWS));

@@ -9,7 +9,7 @@ const caseColumn = (address = resultAddress, marks = () => []) => ({
   style: "name",
   cell: (row) => [
     ...marks(row).flatMap((mark) => [mark, " "]),
-    link(address(row), row.case_name || row.row_id || row.case_id),
+    linkIfAny(address(row), row.case_name || row.row_id || row.case_id),
     element("small", {}, [row.row_id, row.dtype, row.shapes].filter(Boolean).join(" · ")),
   ],
 });
@@ -82,7 +82,7 @@ function sizeOf({ kind, size, before, after }) {
 const CHANGES = {
   block: "changes",
   noun: "regression",
-  searched: [...NAMING, "group", "note"],
+  searched: [...NAMING, "group", "note", "commit", "owners"],
   filters: [{ name: "kind", title: "kind" }, { name: "state", title: "state" }, OPERATOR, SOC, TARGET],
   columns: [
     pillColumn("kind", "Kind"),
@@ -95,7 +95,10 @@ const CHANGES = {
     numberColumn("size", "Size", sizeOf),
     { name: "state", title: "State", cell: (row) => element("span", { title: row.note }, pill(row.state)) },
     textColumn("since", "Since", (row) => row.since.slice(0, 10)),
-    textColumn("group", "Group", (row) => link(addressOf("group", { id: row.group }), row.group)),
+    textColumn("group", "Group", (row) => [
+      link(addressOf("group", { id: row.group }), row.group),
+      row.commit && element("small", { title: "The first bad commit" }, `commit ${short(row.commit)}`),
+    ]),
   ],
 };
 
@@ -120,3 +123,26 @@ const PAIRS = {
     numberColumn("speedup", "Speedup of the 950", (row) => times(row.speedup)),
   ],
 };
+
+/** The rows of an A/B comparison or of a bisection. Each leads to its result on the later build. */
+const experimentList = (first, filters) => ({
+  block: "compared",
+  noun: "check",
+  searched: [...NAMING, "note", "commit"],
+  filters: [...filters, { name: "kind", title: "kind" }, OPERATOR, TARGET],
+  columns: [
+    first,
+    caseColumn((row) => row.run_id && resultAddress(row)),
+    textColumn("op", "Operator"),
+    textColumn("target_soc", "SoC", (row) => (row.soc && row.soc !== row.target_soc ? `${row.soc} for ` : "") + row.target_soc),
+    textColumn("kind", "Kind"),
+    { name: "ratio", title: "Change", style: "wrapping", cell: (row) => [row.change.replace("->", "→").replace(" us ", " µs "), element("small", {}, row.note)] },
+  ],
+});
+
+const COMPARED = experimentList(pillColumn("verdict", "Verdict"), [{ name: "verdict", title: "verdict" }]);
+
+const BISECTED = experimentList(
+  { name: "commit", title: "First bad commit", cell: (row) => (row.commit ? element("code", {}, short(row.commit)) : pill("none", "plain")) },
+  [],
+);

@@ -9,13 +9,14 @@ const VIEWS = new Map([
   ["cases", { ...listOf(CASES), tab: "cases" }],
   ["changes", { ...listOf(CHANGES), tab: "changes" }],
   ["pairs", listOf(PAIRS)],
+  ["roofline", listOf(LIMITS)],
   ["result", RESULT],
   ["case", RESULT],
   ["group", { shows: "list", show: (query) => showList({ ...CHANGES, only: (row) => row.group === query.get("id") }, query) }],
 ]);
 
 /** The other pages have one view each, or need no script. */
-const ONLY_VIEWS = { result: RESULT, group: listOf(CHANGES) };
+const ONLY_VIEWS = { result: RESULT, group: listOf(CHANGES), ab: listOf(COMPARED), bisection: listOf(BISECTED) };
 
 async function route() {
   const { name, query } = currentView();

@@ -74,7 +74,7 @@ function newestNote(result) {
   const { run, value } = result.newest;
   const text = `${data.statuses[value]}, ${short(data.runs[run].title)}`;
   const address = inRun(result, run);
-  return element("p", { class: "notice plain", id: "newest" }, "The case has run since. Its latest result: ", address ? link(address, text) : text);
+  return element("p", { class: "notice plain", id: "newest" }, "The case has run since. Its latest result: ", linkIfAny(address, text));
 }
 
 function changesCard({ changes }) {
@@ -85,6 +85,7 @@ function changesCard({ changes }) {
     change.movement,
     short(change.note),
     served && change.group && link(addressOf("group", { id: change.group }), `group ${change.group}`),
+    served && change.bisection && link(addressOf("bisection", change.bisection), "bisection"),
   ]);
   return rows.length && card("Changes", "newest first", table(rows));
 }
@@ -148,6 +149,7 @@ function factsCard(result) {
     "Error ratio": and(figure(result.error_ratio), result.comparison),
     Latency: and(latencyOf(result.latency_us, result.cycles), result.timing_method),
     Speedup: and(times(result.speedup), result.baseline && `over ${result.baseline}`),
+    Roofline: result.bound && and(`${shareOf(result)} of the limit`, `${result.bound} bound`),
     "Known failure": result.known_failure,
     Notes: result.details.notes?.join("; "),
     Parameters: result.params,

@@ -24,6 +24,7 @@ async function showOverview(query) {
   const started = document.querySelector("time");
   const days = Math.floor((Date.now() - Date.parse(started.dateTime)) / 86_400_000);
   if (days >= 2 && !started.nextElementSibling.matches(".pill")) started.after(pill(`${figure(days)} days ago`, "warn"));
+  if (byId("roofline")) await showRoofline();
   if (byId("trends")) await showTrends(query.get("op"));
 }
 
