@@ -145,6 +145,10 @@ class Outcome:
     """Where the expected values came from, with that source's version."""
     deterministic: bool | None = None
     """Whether executions on the same inputs gave the same bits. None if there was only one."""
+    verdict_reused: bool = False
+    """The outputs had the bits that an earlier trial passed, so no golden was computed."""
+    reusable_verdict: str | None = None
+    """What a later trial needs in order to reuse this verdict."""
     timing: Timing | None = None
     cost: Cost | None = None
     """The work that a timed case must do."""

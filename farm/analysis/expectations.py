@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,8 +36,8 @@ class Expectations:
     _limits: dict[tuple[str | None, ...], float] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, store: Store, track: str, provider: str, before: Run) -> Expectations:
-        history = History(store, _recent(store, track, provider, before), extra=["duration_s"])
+    def load(cls, store: Store, recent: Sequence[Run]) -> Expectations:
+        history = History(store, recent, extra=["duration_s"])
         columns, expectations = history.columns, cls()
 
         def keys(rows: Ints, *names: str) -> list[tuple[Any, ...]]:
@@ -74,7 +75,8 @@ class Expectations:
         return not record.get("disturbed") and math.log(latency) > limit
 
 
-def _recent(store: Store, track: str, provider: str, before: Run) -> list[Run]:
+def recent_runs(store: Store, track: str, provider: str, before: Run) -> list[Run]:
+    """Returns the last runs of one provider, oldest first."""
     recent: list[Run] = []
     results = 0
     for run in reversed(store.runs(track)):

@@ -45,6 +45,9 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--repeats", type=int, metavar="N", help="Execute and check each func case N times.")
 @click.option("--deterministic", is_flag=True, help="Fail a case whose repeats differ in any bit.")
 @click.option(
+    "--judge-afresh", type=float, metavar="SHARE", help="1 reuses no verdict.  [default: 0.05]"
+)
+@click.option(
     "--isolate",
     type=click.Choice(["shard", "case", "all"]),
     help="A fresh executor for each perf shard, each perf case, or every case.",

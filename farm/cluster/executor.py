@@ -46,6 +46,15 @@ class Identity:
     meeting_variables: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Batch:
+    cases: Sequence[Case]
+    soc: Soc
+    paths: Mapping[str, str]
+    """Where the cases' files lie on the node, by digest."""
+    earlier_verdicts: Mapping[str, str]
+
+
 class Executor:
     """Until `open` is called it is a spare, which has imported torch and touched no device."""
 
@@ -102,6 +111,7 @@ class Executor:
     ) -> Identity:
         """Loads the plugins and the providers. `operators` are those that the sweep's rows name."""
         from farm.execution.opening import build_of
+        from farm.execution.reuse import code_hash
         from farm.formats.running import configure
         from farm.providers.selection import check_operator_names
 
@@ -110,6 +120,7 @@ class Executor:
             self._device, settings, soc, [*map(Path, plugins)], choose_provider=unnamed
         )
         self._context.locate = lambda file: Path(self._paths[file.digest])
+        self._context.code_hash = code_hash(map(Path, plugins))
         self._context.scratch = self._folder.path.parent
         settings = self._context.settings
         check_operator_names(settings, operators)
@@ -153,23 +164,21 @@ class Executor:
             timeout=timedelta(seconds=settings.timeout + 60),
         )
 
-    def run(
-        self, batch: int, cases: Sequence[Case], soc: Soc, paths: Mapping[str, str], budget_s: float
-    ) -> bytes:
+    def run(self, number: int, batch: Batch, budget_s: float) -> bytes:
         """Returns the progress log. Stops after `budget_s`, or when this process is poisoned."""
         from farm.execution.memory import sharing_the_host
 
-        self._paths.update(paths)
-        self._context.soc = soc
-        self._folder.progress_log(batch - 1).unlink(missing_ok=True)
+        self._paths.update(batch.paths)
+        self._context.soc, self._context.earlier_verdicts = batch.soc, batch.earlier_verdicts
+        self._folder.progress_log(number - 1).unlink(missing_ok=True)
         deadline = time.monotonic() + budget_s
-        with self._folder.progress_log(batch).open("w+b") as file:
+        with self._folder.progress_log(number).open("w+b") as file:
 
             def start_clock() -> None:
                 file.write(progress_log.started())
                 file.flush()
 
-            for case in cases:
+            for case in batch.cases:
                 os.ftruncate(self._log, 0)
                 start_clock()
                 # Waiting for memory does not count against the case's timeout.

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from farm.cluster.calls import Died, Lost, cancel_all, from_executor, gather_all
+from farm.cluster.executor import Batch
 from farm.cluster.lease import DeviceLease
 from farm.cluster.perf_shards import measure_peaks, one_profiler_session
 from farm.cluster.remote import Bounds, Deliver, RemoteExecutor
@@ -180,7 +181,12 @@ class ShardRun:
         cases = [task.case for task in tasks]
         paths = await lease.provide(file for case in cases for file in case.files)
         self._started = True
-        await executor.run(cases, tasks[0].target, paths, self._bounds, deliver)
+        verdicts = {
+            task.case.row_id: task.earlier_verdict
+            for task in tasks
+            if task.earlier_verdict is not None
+        }
+        await executor.run(Batch(cases, tasks[0].target, paths, verdicts), self._bounds, deliver)
 
     def _finish(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
         lease = self._ranks[0]

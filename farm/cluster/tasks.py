@@ -35,6 +35,8 @@ class Task:
     """The task takes this device if it is free."""
     avoid: frozenset[str] = frozenset()
     """The task takes one of these devices only if there is no other."""
+    earlier_verdict: str | None = None
+    """The verdict that it may reuse. If the text is empty, it only leaves one for later runs."""
 
 
 class Uncertainty(StrEnum):

@@ -1,7 +1,7 @@
 """What a case's runner works with."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +39,10 @@ class Context:
     hand_over_timing: Callable[[Callable[[], object]], None] | None = None
     """If this is set, a trial does not time its case, and passes the kernel's launch to this."""
     kernel_timer: KernelTimer = field(default_factory=KernelTimer)
+    earlier_verdicts: Mapping[str, str] = field(default_factory=dict)
+    """By the id of each row whose verdict may be reused. The text is empty if it has none yet."""
+    code_hash: str = ""
+    """Verdicts are reused only where this is equal."""
     _providers: dict[str, Provider] = field(default_factory=dict)
 
     def provider(self, name: str) -> Provider:

@@ -59,6 +59,22 @@ class Evidence:
         except Exception:  # A generator or a check has refused them, in whatever way.
             return False
 
+    def goldens_of(self, given: Round) -> Goldens:
+        return given.goldens
+
+    def reused_or(
+        self, judge: Callable[[], Outcome], given: Round, outputs: Sequence[Tensor]
+    ) -> Outcome:
+        """Returns the verdict on the outputs of the kernel under test. See `reuse`."""
+        return judge()
+
+    @property
+    def is_reused(self) -> bool:
+        return False
+
+    def reusable_verdict(self) -> str | None:
+        return None
+
     def verdict(
         self,
         given: Round,
@@ -112,8 +128,10 @@ class Evidence:
     def other_round(self) -> Round | None:
         """Finds inputs whose answer is not the answer to the row's own."""
 
+        own = self.goldens_of(self.own).tensors
+
         def differs(found: Round) -> bool:
-            return not all(map(same_bits, found.goldens.tensors, self.own.goldens.tensors))
+            return not all(map(same_bits, found.goldens.tensors, own))
 
         return self._first((_FRESH, *_TELLING, *_LAST_RESORTS), differs)
 
@@ -131,12 +149,13 @@ class Evidence:
     @contextmanager
     def _round(self, variation: Variation) -> Iterator[Round | None]:
         """A reference that refuses the inputs, in whatever way, shows that they are not legal."""
+        count = len(self.goldens_of(self.own).tensors)
         with self.using(variation) as legal:
             try:
                 goldens = self._workload.goldens() if legal else None
             except Exception:
                 goldens = None
-            is_whole = goldens and len(goldens.tensors) == len(self.own.goldens.tensors)
+            is_whole = goldens and len(goldens.tensors) == count
             yield Round(variation, goldens) if goldens and is_whole else None
 
     def _blindness_of(self, found: Round) -> int:

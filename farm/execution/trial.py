@@ -12,8 +12,9 @@ from farm.errors import FarmError, Unsupported
 from farm.execution import guards, timing
 from farm.execution.blame import KernelError, under_test
 from farm.execution.dumps import with_dumps
-from farm.execution.evidence import Evidence, Round
+from farm.execution.evidence import Round
 from farm.execution.process_state import with_users_changes
+from farm.execution.reuse import evidence_for
 from farm.execution.variation import Variation
 from farm.execution.workload import Call, Workload
 from farm.operators.checks import Refusal
@@ -44,8 +45,7 @@ class Trial:
         self._settings = workload.context.settings
         self._device = workload.context.device
         self._call = workload.call(self._settings.provider)
-        goldens = None if self._settings.golden_mode == "Disable" else workload.goldens()
-        self._evidence = goldens and Evidence(workload, goldens)
+        self._evidence = evidence_for(workload)
         self._own = self._evidence.own if self._evidence else None
         # Ranks keep in step: one that has failed must still answer the calls of its peers.
         self._in_step = self._case.ranks > 1
@@ -62,6 +62,10 @@ class Trial:
         if self._settings.deterministic and self._deterministic is False:
             reason = "the outputs differ between executions on the same inputs (--deterministic)"
             outcome = replace(failed(outcome, reason, _JUST_OVER), timing=None)
+        if self._evidence and outcome.status is Status.PASSED:
+            reusable, is_reused = self._evidence.reusable_verdict(), self._evidence.is_reused
+            if reusable:
+                outcome = replace(outcome, reusable_verdict=reusable, verdict_reused=is_reused)
         is_circular = self._own and self._own.goldens.from_kernel and outcome.accuracy
         return replace(
             outcome,
@@ -127,8 +131,9 @@ class Trial:
         outcome = self._judged(self._call, self._last, given)
         if given is self._own and (self._repeats > 1 or self._case.kind is Kind.PERF):
             self._compare_with_first(outputs)
-        if dump.roles or dump.on_fail:
-            inputs, goldens = self._workload.inputs, given.goldens.tensors if given else ()
+        if dump.roles or (dump.on_fail and outcome.status is Status.FAILED):
+            goldens = self._evidence.goldens_of(given).tensors if given and self._evidence else ()
+            inputs = self._workload.inputs
             return with_dumps(outcome, dump, inputs=inputs, outputs=outputs, expected=goldens)
         return outcome
 
@@ -164,10 +169,17 @@ class Trial:
         breach = _stray_write(call)
         if call.buffers and not breach:
             breach = guards.shared_memory(call.buffers, execution.results, given.goldens.views)
-        outputs = self._workload.reshaped(execution.outputs, given.goldens)
-        criteria = self._workload.criteria(outputs, given.goldens)
-        third_party = self._third_party_for(criteria.rules, given)
-        outcome = self._evidence.verdict(given, outputs, criteria, third_party)
+        evidence = self._evidence
+
+        def judge() -> Outcome:
+            whole = given._replace(goldens=evidence.goldens_of(given))
+            outputs = self._workload.reshaped(execution.outputs, whole.goldens)
+            criteria = self._workload.criteria(outputs, whole.goldens)
+            third_party = self._third_party_for(criteria.rules, whole)
+            return evidence.verdict(whole, outputs, criteria, third_party)
+
+        is_tested = call is self._call
+        outcome = evidence.reused_or(judge, given, execution.outputs) if is_tested else judge()
         return failed(outcome, breach) if breach else outcome
 
     def _third_party_for(self, rules: Sequence[Rule], given: Round) -> Sequence[Tensor] | None:

@@ -98,6 +98,14 @@ class Workload(ABC):
     def goldens(self) -> Goldens | None:
         """Computes the expected outputs. Returns None if the case has nothing to compare."""
 
+    def outline_of_goldens(self) -> Goldens | None:
+        """Describes the goldens without their tensors, so that an earlier verdict can be reused.
+
+        It must return None unless the inputs, the goldens and the criteria follow from the case,
+        the settings and the farm's own code alone, and `output_layout` needs no golden.
+        """
+        return None
+
     @abstractmethod
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria: ...
 

@@ -85,6 +85,8 @@ class Job(Settings, Environment):
     """Host memory for one executor."""
     confirm: Annotated[bool, RESUMABLE] = True
     """If this is set, a perf case is measured again when it looks slower than its history."""
+    judge_afresh: Annotated[float, Field(ge=0, le=1), RESUMABLE] = 0.05
+    """The share of the rows that get a new golden although an earlier verdict could be reused."""
     peaks: Overrides = {}
     known_failures: Annotated[OneOrMore[KnownFailure], RESUMABLE] = ()
     strict: Annotated[bool, RESUMABLE] = False

@@ -23,6 +23,7 @@ from farm.tensors.dtypes import HIFLOAT8, dtype_name, raw_bytes
 
 _EVERY_ELEMENT = 2.0
 """The error ratio of a mismatch that affects them all."""
+_SHORT_HASH = 16
 
 
 class _Scanned(NamedTuple):
@@ -84,7 +85,7 @@ def failed(
     accuracy = outcome.accuracy and replace(
         outcome.accuracy,
         error_ratio=max(ratio, outcome.accuracy.error_ratio),
-        output_hash=_hash(outputs) if outputs else outcome.accuracy.output_hash,
+        output_hash=hash_of_bits(outputs)[:_SHORT_HASH] if outputs else outcome.accuracy.output_hash,
     )
     reason = "; ".join(filter(None, [reason, outcome.reason]))
     return replace(outcome, status=Status.FAILED, reason=reason, accuracy=accuracy)
@@ -181,15 +182,15 @@ def _diagnosed(
         accuracy,
         diagnosis=found.signature,
         diagnosis_class=found.category,
-        output_hash=_hash(actual),
+        output_hash=hash_of_bits(actual)[:_SHORT_HASH],
     )
     return Outcome(Status.FAILED, reason, accuracy=accuracy, details=found.details())
 
 
-def _hash(tensors: Sequence[Tensor]) -> str:
+def hash_of_bits(tensors: Sequence[Tensor]) -> str:
     digest = hashlib.sha256()
     for tensor in filter(is_dense, tensors):
         codes = tensor.view(torch.uint8) if tensor.dtype == HIFLOAT8 else tensor
         for (part,) in slabs([codes], 1 << 20):
             digest.update(raw_bytes(part).numpy().data)
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()

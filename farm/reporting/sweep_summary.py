@@ -29,6 +29,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "tested": report.tested,
         "judged_by_rules": report.judged_by_rules,
         "self_checked": report.self_checked,
+        "verdicts_reused": report.verdicts_reused,
         "failures": report.failures,
         "regressions": report.regressions,
         "earlier_regressions": run.earlier_regressions,
@@ -111,6 +112,11 @@ def _totals(report: Report) -> Iterator[str]:
         yield (
             f"Of the {report.tested} rows tested, {report.self_checked} checked only themselves: "
             "the same call gave the output and the golden"
+        )
+    if report.verdicts_reused:
+        yield (
+            f"{report.verdicts_reused} rows gave the very bits that an earlier run passed, "
+            "and needed no golden"
         )
     speedups: dict[str, list[float]] = defaultdict(list)
     for each in report.speedups:

@@ -77,6 +77,8 @@ SCHEMA = pa.schema(
         "diagnosis": _TEXT,
         "diagnosis_class": _TEXT,
         "output_hash": _TEXT,
+        "verdict_reused": _FLAG,
+        "reusable_verdict": _TEXT,  # JSON, for `execution/reuse.py`.
         # Speed
         "latency_us": _REAL,
         "timing_method": _TEXT,
@@ -154,6 +156,8 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "judged_by": outcome.judged_by,
         "actual_error": outcome.actual_error,
         "deterministic": outcome.deterministic,
+        "verdict_reused": outcome.verdict_reused,
+        "reusable_verdict": outcome.reusable_verdict,
         "cycles": outcome.cycles,
         "measures": list(outcome.measures.items()) or None,
         "log": _valid(outcome.log),

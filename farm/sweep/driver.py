@@ -5,7 +5,7 @@ import logging
 import time
 from functools import partial
 
-from farm.analysis.expectations import Expectations
+from farm.analysis.expectations import Expectations, recent_runs
 from farm.cluster.calls import cancel_all
 from farm.cluster.capacity import Capacity
 from farm.cluster.dispatcher import Dispatcher
@@ -18,6 +18,7 @@ from farm.store.peaks import StoredPeaks
 from farm.store.runs import State
 from farm.store.writer import RunWriter
 from farm.sweep import progress
+from farm.sweep.earlier_verdicts import EarlierVerdicts
 from farm.sweep.news import note_old_commit, note_regressions
 from farm.sweep.owners import Owners
 from farm.sweep.plan import Planner, rows
@@ -108,8 +109,9 @@ class Driver:
     def _enter_rows(self, writer: RunWriter, done: Done) -> Recorder:
         job, run = self._prepared.job, self._run
         note_old_commit(self._store, run)
-        expectations = Expectations.load(self._store, job.track, run.provider, before=run)
-        planner = Planner(job, self._capacity, expectations)
+        recent = recent_runs(self._store, job.track, run.provider, before=run)
+        verdicts = EarlierVerdicts(self._store, run, recent, job.judge_afresh)
+        planner = Planner(job, self._capacity, Expectations.load(self._store, recent), verdicts)
         reviews, submit = self._prepared.reviews, self._dispatcher.submit
         owners = Owners(job, run.labels.get("commit"))
         recorder = Recorder(writer, planner, reviews, done, submit, self._peaks, owners)

@@ -14,6 +14,7 @@ from farm.devices.base import DEVICES
 from farm.job.model import Job
 from farm.outcome import OVER_MAX_ELEMENTS, Outcome, Place, Status
 from farm.socs import Soc
+from farm.sweep.earlier_verdicts import EarlierVerdicts
 
 if TYPE_CHECKING:
     from farm.cluster.capacity import Capacity
@@ -35,6 +36,7 @@ class Planner:
     job: Job
     capacity: Capacity
     expectations: Expectations
+    verdicts: EarlierVerdicts | None = None
 
     def settled(self, case: Case, target: Soc) -> Outcome | None:
         """Returns the outcome of a row that is not to run, or None for one that is."""
@@ -59,6 +61,7 @@ class Planner:
             attempt,
             alone=self.job.isolate == "all" or (perf and self.job.isolate == "case"),
             prefer=near or (self._last_card(case, target) if perf else None),
+            earlier_verdict=self.verdicts.of(case, target) if self.verdicts else None,
         )
 
     def _last_card(self, case: Case, target: Soc) -> str | None:

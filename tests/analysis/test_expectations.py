@@ -3,7 +3,7 @@ from datetime import datetime, timezone
 import numpy as np
 import pytest
 
-from farm.analysis.expectations import Expectations
+from farm.analysis.expectations import Expectations, recent_runs
 from farm.analysis.regressions import read_changes
 from farm.store.layout import Store
 from farm.store.runs import Run
@@ -19,7 +19,7 @@ def store(tmp_path):
 
 def expectations(store, track="default", provider="torch"):
     tonight = Run(run_id="tonight", started_at=datetime.now(timezone.utc))
-    return Expectations.load(store, track, provider, tonight)
+    return Expectations.load(store, recent_runs(store, track, provider, tonight))
 
 
 def test_an_empty_store_expects_nothing(store):

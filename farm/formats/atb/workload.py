@@ -117,8 +117,17 @@ class AtbWorkload(Workload):
         return call
 
     def goldens(self) -> Goldens:
+        return self._described(self._data.expected(self._outputs))
+
+    def outline_of_goldens(self) -> Goldens | None:
+        data = self._data
+        is_ours = type(data) is AtbData and data.operator and is_built_in(type(data.operator))
+        if is_ours and self._outputs is not None and not data.user_reference:
+            return self._described(())
+        return None
+
+    def _described(self, tensors: Sequence[Tensor]) -> Goldens:
         data, name = self._data, self.context.settings.provider
-        tensors = data.expected(self._outputs)
         # The farm's own maths may return a view, since nobody is misled by that.
         provider = self.context.provider(name)
         may_share = self._outputs == () or isinstance(provider, Eager)

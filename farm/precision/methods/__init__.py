@@ -61,6 +61,10 @@ def named(name: str) -> type[Method]:
     return METHODS.find(name) or METHODS[_ALIASES.get(_key(name), name)]
 
 
+def is_built_in(name: str) -> bool:
+    return named(name).__module__.startswith(f"{__name__}.")
+
+
 def configured(name: str, options: Options) -> Method:
     kind = named(name)
     try:
