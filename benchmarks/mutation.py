@@ -1,6 +1,6 @@
 """Plants faults in every positive row of a corpus, and counts those that the farm fails.
 
-    python -m benchmarks.mutation CASES... [--sample N] [--list] [--atk-executors]
+    python -m benchmarks.mutation CASES... [--sample N] [--list] [--atk-executors] [--second-night]
 
 Without CASES it takes the demo's rows and the example ATK cases. A row's goldens are computed once.
 A kernel whose first answer fails the standard gets no trial, since a trial begins with that check.
@@ -96,6 +96,9 @@ class _Row(Workload):
         if self.variation not in self._goldens:
             self._goldens[self.variation] = self._inner.goldens()
         return self._goldens[self.variation]
+
+    def outline_of_goldens(self) -> Goldens | None:
+        return self._inner.outline_of_goldens()
 
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
         return self._inner.criteria(outputs, goldens)
@@ -193,7 +196,8 @@ def _same(left: Tensor, right: Tensor) -> bool:
 
 
 class _Census:
-    def __init__(self, show: Callable[[str], object]) -> None:
+    def __init__(self, show: Callable[[str], object], *, second_night: bool) -> None:
+        self._second_night = second_night
         self.counts: Counter[tuple[str, str]] = Counter()
         self._show = show
 
@@ -204,8 +208,11 @@ class _Census:
         if row._goldens[OWN] is None:
             return Outcome(Status.SKIPPED)
         _Swapping.is_possible = False
+        row.context.earlier_verdicts = {row.case.row_id: ""} if self._second_night else {}
         outcome = self._sound(row, _RIGHT)
         if outcome.status is Status.PASSED:
+            if outcome.reusable_verdict:
+                row.context.earlier_verdicts = {row.case.row_id: outcome.reusable_verdict}
             self.counts[_RIGHT, "twice"] += len(row.right) > 1
             can_swap, right = _Swapping.is_possible, row.right[OWN]
             for kind in mutants.FAULTS:
@@ -232,7 +239,7 @@ class _Census:
     def _faulty(self, row: _Row, kind: str, right: list[Tensor]) -> None:
         row.kind = kind
         wrong = row.changed(right)
-        if not row.meets_standard(wrong):
+        if not (self._second_night or row.meets_standard(wrong)):
             self.counts.update([(kind, "all"), (kind, "failed"), (kind, "standard")])
         elif len(row.right) > 1 or not all(map(_same, wrong, right)):
             self._count(row, kind, row.trial(kind))
@@ -285,10 +292,14 @@ def _positive_rows(paths: Sequence[Path], settings: Settings) -> list[tuple[Case
 
 @np.errstate(all="ignore")
 def _census(
-    rows: Sequence[tuple[Case, Soc]], settings: Settings, show: Callable[[str], object]
+    rows: Sequence[tuple[Case, Soc]],
+    settings: Settings,
+    show: Callable[[str], object],
+    *,
+    second_night: bool = False,
 ) -> _Census:
     PROVIDERS.add("swapping", _Swapping)
-    census = _Census(show)
+    census = _Census(show, second_night=second_night)
     context: Context = open_context("cpu", settings, _SOCS[0])
 
     def check_fits(device: object, *, elements: int, **_: int) -> None:
@@ -300,6 +311,7 @@ def _census(
         patch.object(memory, "check_fits", check_fits),
     ):
         for case, context.soc in rows:
+            context.earlier_verdicts = {}
             outcome = run_case(case, context)
             if outcome.status is Status.ERROR:
                 show(f"error: {case.where} {case.op}: {outcome.reason} {outcome.log}")
@@ -317,6 +329,9 @@ def main() -> None:
     command.add_argument("--sample", type=int, metavar="N", help="Take N rows, always the same.")
     command.add_argument("--list", action="store_true", help="Name each survivor and false alarm.")
     command.add_argument("--atk-executors", action="store_true", help="As for `farm run`.")
+    command.add_argument(
+        "--second-night", action="store_true", help="Offer each mutant the sound kernel's verdict."
+    )
     arguments = command.parse_args()
     settings = Settings.model_validate(
         {"provider": "swapping", "atk_executors": arguments.atk_executors}
@@ -327,7 +342,7 @@ def main() -> None:
     keep_freed_memory()
     torch.set_num_threads(1)
     show = (lambda line: print(line, flush=True)) if arguments.list else lambda _: None
-    for figure in _census(rows, settings, show).figures():
+    for figure in _census(rows, settings, show, second_night=arguments.second_night).figures():
         print(figure)
 
 

@@ -156,6 +156,8 @@ class Outcome:
     measures: dict[str, float] = field(default_factory=dict)
     """The values of measures that have no stored column of their own."""
     duration_s: float | None = None
+    device_s: float | None = None
+    """The part of it between launching kernels and their end. Another program's counts whole."""
     log: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     """Whatever only one kind of case has, such as evidence or build stages.

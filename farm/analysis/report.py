@@ -113,7 +113,7 @@ class Report:
         """A `brief` report is quicker, and has only the verdict and the counts."""
         self.store = store
         self._columns = list(dict.fromkeys([*COLUMNS, *(m.column for m in MEASURES.values())]))
-        more = ["chip", "device", "details", "purpose", "stands", "final"]
+        more = ["chip", "device", "details", "purpose", "stands", "final", "verdict_reused"]
         self._attempts = read_columns(store, run, _BRIEF if brief else [*self._columns, *more])
         self._results = self._attempts.filter(self._attempts["final"])
         if not brief:
@@ -189,6 +189,10 @@ class Report:
     @property
     def self_checked(self) -> int:
         return len(self._results.filter(WAS_TESTED & (pc.field("judged_by") == "itself")))
+
+    @property
+    def verdicts_reused(self) -> int:
+        return len(self._results.filter(pc.field("verdict_reused")))
 
     @property
     def pass_rates(self) -> dict[str, list[PassRate]]:

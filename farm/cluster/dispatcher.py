@@ -10,8 +10,9 @@ from contextlib import suppress
 from farm.cluster.builds import Builds
 from farm.cluster.calls import HolderLost, Lost, cancel_all
 from farm.cluster.lease import DeviceFailed, DeviceLease
+from farm.cluster.overlapped_run import OverlappedRun
 from farm.cluster.pool import LeaseState, Pool
-from farm.cluster.scheduler import Assignment, Scheduler
+from farm.cluster.scheduler import HOST, Assignment, Scheduler
 from farm.cluster.setup import SweepSetup
 from farm.cluster.shard_run import ShardRun
 from farm.cluster.sharding import Shard
@@ -31,7 +32,8 @@ class Dispatcher:
     def __init__(self, setup: SweepSetup, builds: dict[str, dict[str, str]]) -> None:
         """`builds` receives each node's versions as its executors start."""
         self._setup = setup
-        self._scheduler = Scheduler(setup.kind)
+        overlap = setup.kind != HOST and setup.executors_per_card != 1
+        self._scheduler = Scheduler(setup.kind, overlap=overlap)
         self._changed = asyncio.Event()
         admitted = Builds(setup.kind, builds, allow_mixed=setup.allow_mixed_builds)
         self.pool = Pool(setup, admitted, self._scheduler, self._changed.set)
@@ -175,7 +177,8 @@ class Dispatcher:
     async def _run_shard(self, assignment: Assignment, report: ReportAttempt) -> list[Task]:
         """Returns the tasks that did not run."""
         leases = [self.pool.leases[slot.id] for slot in assignment.slots]
-        shard_run = ShardRun(assignment.shard, leases, self._setup, report)
+        kind = OverlappedRun if assignment.shard.need.overlapped else ShardRun
+        shard_run = kind(assignment.shard, leases, self._setup, report)
         try:
             await shard_run.run(
                 want_spare=any(need.perf or need.alone for need in self._scheduler.waiting())
@@ -197,6 +200,7 @@ class Dispatcher:
     async def _reset(self, leases: Sequence[DeviceLease]) -> None:
         for lease in leases:
             try:
+                await lease.retire_extras()
                 await lease.retire()
             except (Lost, DeviceFailed) as error:
                 self.pool.fail(lease, error)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import gc
+import math
 import os
 import signal
 import sys
-import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from farm.cases.model import Case
@@ -19,6 +20,7 @@ from farm.cluster import progress_log
 from farm.cluster.holder import oom_kills
 from farm.devices.base import DEVICES, CannotOpen, DidNotStart, Fault
 from farm.errors import FarmError, describe
+from farm.execution.card_use import CardUse
 from farm.outcome import NOT_RUN, Outcome, Status
 from farm.peaks import Peaks
 from farm.process import reaper
@@ -28,6 +30,8 @@ from farm.socs import Soc
 
 if TYPE_CHECKING:
     from farm.execution.context import Context
+
+MOST_THREADS = 8
 
 
 class ProbeFailed(Exception):
@@ -85,7 +89,7 @@ class Executor:
                 os.sched_setaffinity(int(thread.name), cores or ())
         import torch
 
-        torch.set_num_threads(min(len(cores), 8) if cores else 1)
+        torch.set_num_threads(min(len(cores), MOST_THREADS) if cores else 1)
 
     def open(self, kind: str, index: int) -> None:
         """Opens and probes the device. No plugin is loaded yet, so only the device can fail."""
@@ -121,6 +125,7 @@ class Executor:
         )
         self._context.locate = lambda file: Path(self._paths[file.digest])
         self._context.code_hash = code_hash(map(Path, plugins))
+        self._context.card_use = CardUse(self._folder.card_lock, self._clock_stopped)
         self._context.scratch = self._folder.path.parent
         settings = self._context.settings
         check_operator_names(settings, operators)
@@ -171,24 +176,32 @@ class Executor:
         self._paths.update(batch.paths)
         self._context.soc, self._context.earlier_verdicts = batch.soc, batch.earlier_verdicts
         self._folder.progress_log(number - 1).unlink(missing_ok=True)
-        deadline = time.monotonic() + budget_s
-        with self._folder.progress_log(number).open("w+b") as file:
-
-            def start_clock() -> None:
-                file.write(progress_log.started())
-                file.flush()
-
+        deadline = monotonic() + budget_s
+        with self._folder.progress_log(number).open("w+b") as self._progress:
             for case in batch.cases:
                 os.ftruncate(self._log, 0)
-                start_clock()
+                self._start_clock()
                 # Waiting for memory does not count against the case's timeout.
-                with sharing_the_host(self._memory_owner, while_waiting=start_clock):
+                with sharing_the_host(self._memory_owner, while_waiting=self._start_clock):
                     outcome = self._run(case)
-                file.write(progress_log.finished(case.row_id, outcome))
-                if outcome.poisoned or time.monotonic() > deadline:
+                self._progress.write(progress_log.finished(case.row_id, outcome))
+                if outcome.poisoned or monotonic() > deadline:
                     break
-            file.seek(0)
-            return file.read()
+            self._progress.seek(0)
+            return self._progress.read()
+
+    def _start_clock(self, elapsed_s: float = 0) -> None:
+        self._started_at = monotonic() - elapsed_s
+        self._progress.write(progress_log.started(self._started_at))
+        self._progress.flush()
+
+    @contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        """Another executor's kernel, which may hang, cannot make this one's case time out."""
+        elapsed_s = monotonic() - self._started_at
+        self._start_clock(-math.inf)
+        yield
+        self._start_clock(elapsed_s)
 
     def measure_peaks(self) -> Peaks:
         from farm.execution.peak_measurement import measure_peaks

@@ -1,7 +1,9 @@
 """The driver's view of one held device, with its executor and its spare."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,8 @@ from typing import Any
 from farm import secret_values
 from farm.cases.model import CaseFile
 from farm.cluster.builds import Builds
-from farm.cluster.calls import Died, Lost, from_executor, from_holder
-from farm.cluster.executor import Identity, ProbeFailed
+from farm.cluster.calls import Died, Lost, cancel_all, from_executor, from_holder
+from farm.cluster.executor import MOST_THREADS, Identity, ProbeFailed
 from farm.cluster.holder import Holding
 from farm.cluster.nodes import Node
 from farm.cluster.remote import RemoteExecutor
@@ -22,10 +24,14 @@ from farm.outcome import Place
 from farm.settings import Settings
 from farm.socs import Soc
 
+log = logging.getLogger(__name__)
+
 _START_S = 300
 _TRIES = 3
 """How often an executor is started. One that dies may have been killed by something else."""
 _CHUNK = 8 << 20
+
+Extras = dict["DeviceLease", asyncio.Future[bool]]
 
 
 class DeviceFailed(Exception):
@@ -33,7 +39,7 @@ class DeviceFailed(Exception):
 
     def __init__(self, lease: "DeviceLease", reason: str) -> None:
         super().__init__(reason)
-        self.lease = lease
+        self.lease = lease.first
 
 
 class DeviceUnavailable(DeviceFailed):
@@ -49,7 +55,10 @@ class DeviceLease:
         holding: Holding,
         setup: SweepSetup,
         builds: Builds,
+        first: "DeviceLease | None" = None,
     ) -> None:
+        """An extra lease gives a card one more executor. It names the card's `first` lease."""
+        self.first = first or self
         self.slot = slot
         self.node = node
         self.holder = holder
@@ -58,13 +67,18 @@ class DeviceLease:
         self.identity: Identity | None = None
         """The identity of the latest executor."""
         self.replacements = 0
-        self.busy_s = 0.0
+        self.busy_s = self.kernel_s = 0.0
         self._setup = setup
         self._builds = builds
         self._spare: RemoteExecutor | None = None
         self._environments: dict[Soc, dict[str, str]] = {}
         self._paths: dict[str, str] = {}
         self._work_cores, self._spare_cores = share_of_cores(holding, node.capacity(slot.kind))
+        self._extras: Extras = {}
+        self._env_of_extras: Mapping[str, str] = {}
+        self._most_extras = _executors(setup, self._work_cores, self._spare_cores) - 1
+        if first and len(self._work_cores or ()) == 1:
+            self._work_cores = self._spare_cores or self._work_cores
 
     def place(self, target: Soc) -> Place:
         identity, executor = self.identity, self.executor
@@ -105,6 +119,40 @@ class DeviceLease:
         executor, self.executor = self.executor, None
         if executor and not await executor.end():
             raise DeviceFailed(self, "a killed executor's process does not go away")
+
+    @property
+    def is_shared(self) -> bool:
+        """Other executors hold some of the card's memory."""
+        return bool(self.first._extras)
+
+    async def extras(self, target: Soc, *, start: bool) -> Extras:
+        """Returns the card's extra leases. Each future says whether its executor became ready."""
+        env = await self._environment(target, [self])
+        if env != self._env_of_extras:
+            await self.retire_extras()
+            self._env_of_extras = env
+        while start and len(self._extras) < self._most_extras:
+            parts = (self.slot, self.node, self.holder, self.holding, self._setup, self._builds)
+            extra = DeviceLease(*parts, first=self)
+            self._extras[extra] = asyncio.ensure_future(extra._ready_as_extra(target))
+        return self._extras
+
+    async def _ready_as_extra(self, target: Soc) -> bool:
+        """A card that takes no second process is still sound."""
+        try:
+            await self.ready(target)
+        except (Lost, DeviceFailed, FarmError) as error:
+            log.debug("%s gets no further executor: %s", self.slot.id, error)
+            self.first._most_extras = 0
+            with suppress(Lost, DeviceFailed):
+                await self.retire()
+        return self.executor is not None
+
+    async def retire_extras(self) -> None:
+        extras, self._extras = self._extras, {}
+        await cancel_all(extras.values())
+        for extra in extras:
+            await extra.retire()
 
     def warm_spare(self, *, while_timing: bool) -> None:
         """Starts the next executor early, unless it would use the cores of one that is timing."""
@@ -201,6 +249,12 @@ class DeviceLease:
 
 async def _in_time(call: Any) -> Any:
     return await asyncio.wait_for(from_executor(call), _START_S)
+
+
+def _executors(setup: SweepSetup, work: Sequence[int] | None, spare: Sequence[int] | None) -> int:
+    """Returns how many a card gets for func cases. Each can keep MOST_THREADS cores busy."""
+    by_cores = min(max((len(work) + 1) // MOST_THREADS, 2), 4) if work and spare else 1
+    return setup.executors_per_card or by_cores
 
 
 def share_of_cores(holding: Holding, cards: int) -> tuple[list[int] | None, list[int] | None]:

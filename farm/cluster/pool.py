@@ -186,7 +186,7 @@ class Pool:
             slot, request.node, request.holder, holding, self._setup, self._builds
         )
         if earlier := self.leases.get(slot.id):
-            lease.busy_s = earlier.busy_s
+            lease.busy_s, lease.kernel_s = earlier.busy_s, earlier.kernel_s
         self.leases[slot.id] = lease
         if slot.id in self._out_of_use:
             log.info("%s is out of use; `farm device release %s` puts it back", slot.id, slot.id)

@@ -6,7 +6,6 @@ node does not get lost that way, and the holder can read it while the executor h
 
 import pickle
 import struct
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,13 +29,21 @@ class ExecutorFolder:
         """Holds what the current case has printed, and its stack if it crashes or hangs."""
         return self.path / "log"
 
+    @property
+    def card_lock(self) -> Path:
+        """All the executors of a holder share it."""
+        return self.path.with_name("card.lock")
+
     def progress_log(self, batch: int) -> Path:
         return self.path / f"batch-{batch}"
 
 
-def started() -> bytes:
-    """Returns the marker that goes before a case. The case's timeout counts from the latest."""
-    return _frame(time.monotonic())
+def started(at: float) -> bytes:
+    """Returns the marker that goes before a case. The case's timeout counts from the latest.
+
+    `at` is a time of the monotonic clock. It is infinite while the case waits for its turn.
+    """
+    return _frame(at)
 
 
 def finished(row_id: str, outcome: Outcome) -> bytes:

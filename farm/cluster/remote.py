@@ -19,7 +19,6 @@ from farm.cluster.nodes import Node
 from farm.cluster.tasks import Uncertainty
 from farm.outcome import Outcome, Status
 from farm.process.reaper import MARK
-from farm.socs import Soc
 
 _POLL_S = 0.25
 _FATAL = re.compile(r"Fatal Python error: (.*)")
@@ -172,7 +171,7 @@ class _BatchWatch:
         self, status: Status, reason: str, progress: Progress, uncertainty: Uncertainty | None
     ) -> None:
         log = await self._executor.read_log()
-        duration = progress.now - (self._reader.started_at or progress.now)
+        duration = max(progress.now - (self._reader.started_at or progress.now), 0)
         self._give(
             Outcome(
                 status, reason, "provider", duration_s=duration, log=log or None, poisoned=True

@@ -41,7 +41,8 @@ _Queue = list[tuple[float, int, Shard]]
 class Scheduler:
     """Idle devices pull shards, the long ones first and then the rest by phase."""
 
-    def __init__(self, device_kind: str) -> None:
+    def __init__(self, device_kind: str, *, overlap: bool = False) -> None:
+        self._overlap = overlap
         self._kind = device_kind
         self._slots: dict[str, Slot] = {}
         self._by_node: defaultdict[str, list[Slot]] = defaultdict(list)
@@ -64,7 +65,7 @@ class Scheduler:
             self._idle.pop(slot.id, None)
 
     def submit(self, tasks: Iterable[Task]) -> None:
-        for shard in pack(tasks, len(self._slots)):
+        for shard in pack(tasks, len(self._slots), overlap=self._overlap):
             self.submit_shard(shard)
 
     def submit_shard(self, shard: Shard) -> None:

@@ -53,3 +53,5 @@ class SweepSetup:
     artifacts: CaseFile | None = None
     """The archive of the build under test. Each node unpacks it into its $FARM_BUILD."""
     peaks: KnownPeaks | None = None
+    executors_per_card: int | None = None
+    """None leaves it to the number of cores that each card has."""

@@ -18,7 +18,7 @@ from farm.cluster.setup import SweepSetup
 from farm.cluster.sharding import FUNC_SHARD_S, Shard
 from farm.cluster.tasks import Attempt, Task, Uncertainty
 from farm.devices.base import DEVICES
-from farm.outcome import Outcome, Status
+from farm.outcome import Outcome, Status, is_intended_skip
 
 _JOIN_S = 120
 _PEER_GRACE_S = 3
@@ -42,8 +42,8 @@ class ShardRun:
         self._report = self._report_finished = report
         self._setup = setup
         self._tasks = deque(shard.tasks)
-        self._unprobed: Attempt | None = None
-        """The attempt that broke its executor, until a fresh one has probed the device."""
+        self._unprobed: list[Attempt] = []
+        """The attempts that broke their executors, until a fresh one has probed the device."""
         self._started = False
         self._slowdown = 1.0
         self._in_order = shard.in_order
@@ -64,28 +64,31 @@ class ShardRun:
         return [replace(task, estimate_s=task.estimate_s * self._slowdown) for task in self._tasks]
 
     async def run(self, *, want_spare: bool) -> None:
+        for lease in self._ranks if self._own_executor or self._need.alone else ():
+            await lease.retire_extras()
         if len(self._ranks) > 1:
             await self._run_gang()
         else:
             await self._run_single(want_spare)
         if self._unprobed or self._own_executor:
             for lease in self._ranks:
+                await lease.retire_extras()
                 await lease.retire()
         if self._unprobed:
             # Only a fresh process can tell a case that broke its executor from a broken device.
             for lease in self._ranks:
                 lease.replacements += 1
                 await lease.ready(self._need.target)
-            unprobed, self._unprobed = self._unprobed, None
-            self._report(unprobed)
+        while self._unprobed:
+            self._report(self._unprobed.pop(0))
 
     def abandon(self, why: str, *, hardware_fault: bool) -> None:
         """Call this after `run` has raised. No unfinished attempt is then its case's fault."""
-        if self._unprobed:
-            outcome = self._unprobed.outcome
-            outcome = replace(outcome, status=Status.ERROR, reason=f"{why} ({outcome.reason})")
-            self._report(replace(self._unprobed, outcome=outcome, uncertainty=Uncertainty.LOST))
-        elif self._tasks and (self._started or not hardware_fault):
+        for attempt in self._unprobed:
+            reason = f"{why} ({attempt.outcome.reason})"
+            outcome = replace(attempt.outcome, status=Status.ERROR, reason=reason)
+            self._report(replace(attempt, outcome=outcome, uncertainty=Uncertainty.LOST))
+        if not self._unprobed and self._tasks and (self._started or not hardware_fault):
             place = self._ranks[0].place(self._need.target)
             self._report(
                 Attempt(self._tasks.popleft(), place, Outcome(Status.ERROR, why), Uncertainty.LOST)
@@ -189,15 +192,28 @@ class ShardRun:
         await executor.run(Batch(cases, tasks[0].target, paths, verdicts), self._bounds, deliver)
 
     def _finish(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
-        lease = self._ranks[0]
         for member in self._ranks:
             member.busy_s += outcome.duration_s or 0
+        self._conclude(self._ranks[0], self._tasks.popleft(), outcome, uncertainty)
+
+    def _conclude(
+        self, lease: DeviceLease, task: Task, outcome: Outcome, uncertainty: Uncertainty | None
+    ) -> None:
+        for member in self._ranks:
+            member.kernel_s += outcome.device_s or 0
+        if lease.is_shared and _lacked_memory(outcome):
+            uncertainty = uncertainty or Uncertainty.CROWDED
         after_others = bool(lease.executor and lease.executor.cases_run > (len(self._ranks) > 1))
-        task = self._tasks.popleft()
         attempt = Attempt(task, lease.place(task.target), outcome, uncertainty, after_others)
         if outcome.poisoned:
-            self._unprobed, attempt = attempt, replace(attempt, uncertainty=Uncertainty.PROBING)
+            self._unprobed.append(attempt)
+            attempt = replace(attempt, uncertainty=Uncertainty.PROBING)
         self._report_finished(attempt)
+
+
+def _lacked_memory(outcome: Outcome) -> bool:
+    is_refused = outcome.status is Status.SKIPPED and not is_intended_skip(outcome.reason)
+    return is_refused or outcome.status is Status.OOM
 
 
 def _merged(

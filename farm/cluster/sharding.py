@@ -15,6 +15,10 @@ FUNC_SHARD_S = 0.25
 LONG_S = 15.0
 """Beside a shard of this length, starting an executor costs little."""
 
+OVERLAPPED_SHARD_S = 10.0
+"""A card's executors wait for each other at the end of a shard, so such shards are longer."""
+
+_WORTH_OVERLAPPING_S = 0.01
 _SHORT_S = 1.0
 _LONGEST_S = 60.0
 _MOST_TASKS = 1000
@@ -30,6 +34,8 @@ class Need(NamedTuple):
     alone: bool
     prefer: str | None
     avoid: frozenset[str]
+    overlapped: bool = False
+    """Several executors of one card work on the shard at the same time."""
 
     @classmethod
     def of(cls, task: Task) -> "Need":
@@ -70,10 +76,14 @@ def longest_first(seconds: float) -> float:
     return -seconds if seconds >= _SHORT_S else 0
 
 
-def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
+def pack(tasks: Iterable[Task], devices: int, *, overlap: bool = False) -> Iterator[Shard]:
     groups: defaultdict[Need, list[Task]] = defaultdict(list)
     for task in tasks:
-        groups[Need.of(task)].append(task)
+        need = Need.of(task)
+        is_plain = not (need.perf or need.alone or need.on_host or need.ranks > 1)
+        if overlap and is_plain and task.estimate_s >= _WORTH_OVERLAPPING_S:
+            need = need._replace(overlapped=True)
+        groups[need].append(task)
     for need, group in groups.items():
         group.sort(key=lambda task: longest_first(task.estimate_s))
         share = sum(task.estimate_s for task in group) / max(devices, 1)
@@ -81,6 +91,8 @@ def pack(tasks: Iterable[Task], devices: int) -> Iterator[Shard]:
             capacity = 0.0
         elif need.perf or need.ranks > 1:
             capacity = min(max(share, LONG_S), _LONGEST_S)
+        elif need.overlapped:  # Each of several cards gets a few shards, so that they end together.
+            capacity = min(share if devices == 1 else share / 3, OVERLAPPED_SHARD_S)
         else:
             capacity = min(share, FUNC_SHARD_S)
         yield from _filled(need, group, capacity)

@@ -48,6 +48,8 @@ class Uncertainty(StrEnum):
     """The node or the device was at fault."""
     UNEXPLAINED = "unexplained"
     """Its executor vanished or outgrew its memory, and another case may have been the cause."""
+    CROWDED = "crowded"
+    """It lacked memory while another executor used the same card."""
 
 
 @dataclass(frozen=True, slots=True)

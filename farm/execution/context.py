@@ -8,6 +8,7 @@ from pathlib import Path
 from farm.cases.model import CaseFile
 from farm.devices.base import Device
 from farm.execution import timing
+from farm.execution.card_use import CardUse
 from farm.execution.kernel_time import KernelTimer
 from farm.execution.user_code import UserFile
 from farm.outcome import Timing
@@ -39,6 +40,7 @@ class Context:
     hand_over_timing: Callable[[Callable[[], object]], None] | None = None
     """If this is set, a trial does not time its case, and passes the kernel's launch to this."""
     kernel_timer: KernelTimer = field(default_factory=KernelTimer)
+    card_use: CardUse = field(default_factory=CardUse)
     earlier_verdicts: Mapping[str, str] = field(default_factory=dict)
     """By the id of each row whose verdict may be reused. The text is empty if it has none yet."""
     code_hash: str = ""

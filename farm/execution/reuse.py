@@ -57,7 +57,7 @@ def evidence_for(workload: Workload) -> Evidence | None:
     ):
         return ReusingEvidence(workload, outline, earlier)
     goldens = workload.goldens()
-    return goldens and Evidence(workload, goldens)
+    return Evidence(workload, goldens) if goldens else None
 
 
 def code_hash(plugins: Iterable[Path]) -> str:

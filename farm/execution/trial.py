@@ -44,6 +44,7 @@ class Trial:
         self._case = workload.case
         self._settings = workload.context.settings
         self._device = workload.context.device
+        self._turn = workload.context.card_use.turn
         self._call = workload.call(self._settings.provider)
         self._evidence = evidence_for(workload)
         self._own = self._evidence.own if self._evidence else None
@@ -158,7 +159,7 @@ class Trial:
     def _execute(self, call: Call, given: Round | None, *, as_timed: bool = False) -> _Execution:
         sizes = self._stage(call, given)
         with under_test(self._device):
-            with guards.poisoned_memory(self._device, sizes):
+            with guards.poisoned_memory(self._device, sizes), self._turn():
                 results = call.launch() if as_timed else call.execute()
                 self._device.synchronize()
             return _Execution(results, guards.fetch_outputs(self._device, results))
@@ -256,7 +257,7 @@ class Trial:
             results = call.launch()
 
         instruments, random_state = guards.instruments(device), torch.get_rng_state()
-        with under_test(device):
+        with self._turn(), under_test(device):
             samples = _COLLECTIVE_SAMPLES if self._in_step else None
             measured = self._workload.context.time(launch, baseline, samples)
             if replaced := guards.replaced_instrument(instruments, guards.instruments(device)):

@@ -54,7 +54,7 @@ def configure(
 
 def run_case(case: Case, context: Context) -> Outcome:
     """Whatever the case raises becomes its outcome."""
-    start = time.perf_counter()
+    start, context.card_use.seconds = time.perf_counter(), 0
     try:
         with _apart_from_users_code(context), ending_forked_children():
             outcome = FORMATS[case.format].run(case, context)
@@ -67,7 +67,13 @@ def run_case(case: Case, context: Context) -> Outcome:
     poisoned = outcome.poisoned or context.device.spent
     seconds = time.perf_counter() - start
     libraries = context.libraries.hashes() if context.libraries else {}
-    return replace(outcome, duration_s=seconds, poisoned=poisoned, libraries=libraries)
+    return replace(
+        outcome,
+        duration_s=seconds,
+        device_s=seconds if case.isolated else context.card_use.seconds,
+        poisoned=poisoned,
+        libraries=libraries,
+    )
 
 
 def _apart_from_users_code(context: Context) -> AbstractContextManager[None]:

@@ -71,6 +71,8 @@ class Job(Settings, Environment):
     address: Annotated[str | None, RESUMABLE] = None
     workers: Annotated[PositiveInt | None, RESUMABLE] = None
     """The most devices, or CPU slots, to use on each node."""
+    executors_per_card: Annotated[PositiveInt | None, RESUMABLE] = None
+    """How many func cases a card has in progress at once. By default its host's cores decide."""
     soc: OneOrMore[SocName] = ()
     per_soc: dict[SocName, Environment] = {}
     allow_mixed_builds: Annotated[bool, RESUMABLE] = False

@@ -85,7 +85,9 @@ def failed(
     accuracy = outcome.accuracy and replace(
         outcome.accuracy,
         error_ratio=max(ratio, outcome.accuracy.error_ratio),
-        output_hash=hash_of_bits(outputs)[:_SHORT_HASH] if outputs else outcome.accuracy.output_hash,
+        output_hash=hash_of_bits(outputs)[:_SHORT_HASH]
+        if outputs
+        else outcome.accuracy.output_hash,
     )
     reason = "; ".join(filter(None, [reason, outcome.reason]))
     return replace(outcome, status=Status.FAILED, reason=reason, accuracy=accuracy)

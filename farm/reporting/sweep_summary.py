@@ -40,6 +40,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "flaky": report.flaky,
         "order_dependent": report.order_dependent,
         "busy": run.busy,
+        "kernel_busy": run.kernel_busy,
     }
 
 
@@ -126,7 +127,8 @@ def _totals(report: Report) -> Iterator[str]:
         yield f"Speedup over {baseline}: {mean:.2f}x, as a geometric mean of {len(ratios)}"
     if run.busy:
         yield "Busy: " + ", ".join(
-            f"{name} {share:.0%}" for name, share in sorted(run.busy.items())
+            f"{name} {share:.0%} ({run.kernel_busy.get(name, 0):.0%} in kernels)"
+            for name, share in sorted(run.busy.items())
         )
     if left_out := sum(len(details.dumps_over_budget) for _, details in report.detailed):
         yield f"{left_out} files were not kept, because they exceed the job's dump.budget_mb"

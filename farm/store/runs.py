@@ -45,7 +45,9 @@ class Run(BaseModel):
     builds: dict[str, dict[str, str]] = {}
     """The versions of each node's driver, CANN and torch_npu, and the hash of what it loaded."""
     busy: dict[str, float] = {}
-    """The share of the sweep that each device spent on cases."""
+    """The share of the sweep that each device spent on cases, the host's work included."""
+    kernel_busy: dict[str, float] = {}
+    """The share of the sweep for which each device ran kernels."""
     job: dict[str, Any] = {}
     """The job as it ran, flags included."""
     cases_digest: str = ""

@@ -49,6 +49,7 @@ SCHEMA = pa.schema(
         "known_failure": _TEXT,  # The reason that the job gives.
         "finished_at": _TIME,
         "duration_s": _REAL,
+        "device_s": _REAL,  # The part of it in kernels.
         # Where
         "soc": _TEXT,
         "target_soc": _TEXT,
@@ -149,6 +150,7 @@ def to_record(run: Run, case: Case, place: Place, outcome: Outcome) -> Record:
         "order_dependent": False,
         "finished_at": datetime.now(timezone.utc),
         "duration_s": outcome.duration_s,
+        "device_s": outcome.device_s,
         "provider": case.provider or run.provider,
         "libraries": _json(outcome.libraries),
         "status": outcome.status.value,

@@ -60,6 +60,7 @@ _RUNS = pa.schema(
         "builds": pa.map_(_TEXT, _TEXTS),
         "plugins": _TEXTS,
         "busy": pa.map_(_TEXT, pa.float64()),
+        "kernel_busy": pa.map_(_TEXT, pa.float64()),
         "job": _TEXT,  # JSON.
         "format_version": pa.int64(),
     }

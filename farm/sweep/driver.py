@@ -56,6 +56,7 @@ class Driver:
             operators=frozenset(case.op for case in prepared.cases),
             artifacts=prepared.artifacts,
             peaks=self._peaks,
+            executors_per_card=job.executors_per_card,
         )
         self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
@@ -101,6 +102,7 @@ class Driver:
             seconds = time.monotonic() - started
             for name, lease in self._dispatcher.pool.leases.items():
                 self._run.busy[name] = round(min(lease.busy_s / seconds, 1), 4)
+                self._run.kernel_busy[name] = round(min(lease.kernel_s / seconds, 1), 4)
             try:
                 writer.finish(stopped_by, review=partial(note_regressions, self._store))
             except OSError as error:

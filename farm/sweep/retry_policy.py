@@ -50,6 +50,9 @@ def decide(
             return RetryDecision(so_far, stands=not has_verdict)
         again = _next_task(attempt, _rerun_purpose(earlier), alone=attempt.task.alone)
         return RetryDecision(so_far, stands=False, again=again)
+    if attempt.uncertainty is Uncertainty.CROWDED:
+        again = _next_task(attempt, _rerun_purpose(earlier), alone=True)
+        return RetryDecision(earlier, stands=False, again=again)
     if attempt.uncertainty is Uncertainty.UNEXPLAINED and not (earlier.vanished or earlier.failed):
         # The memory monitor or a person may have killed the executor. The case is blamed only if
         # the same happens when it runs alone.

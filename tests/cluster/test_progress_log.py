@@ -5,10 +5,9 @@ from farm.cluster import progress_log
 from farm.outcome import Outcome, Status
 
 OUTCOMES = [(f"a.csv:{number}", Outcome(Status.FAILED, f"case {number}")) for number in range(4)]
-DATA = (
-    b"".join(progress_log.started() + progress_log.finished(*each) for each in OUTCOMES)
-    + progress_log.started()
-)
+DATA = b"".join(
+    progress_log.started(1.0) + progress_log.finished(*each) for each in OUTCOMES
+) + progress_log.started(1.0)
 
 
 @given(st.lists(st.integers(0, len(DATA))))

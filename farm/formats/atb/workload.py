@@ -52,7 +52,7 @@ def run_row(case: AtbCase, context: Context) -> Outcome:
             data.check_inputs()
             if case.expected.stage is None:
                 return replace(Trial(AtbWorkload(data, call)).run(), actual_error="NO_ERROR")
-            with under_test(context.device):
+            with context.card_use.turn(), under_test(context.device):
                 call.stage()
                 call.execute()
     except Refusal as refusal:

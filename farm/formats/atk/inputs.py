@@ -30,7 +30,7 @@ def generate(given: AtkInput, stream: Draws, distribution: str) -> Any:
 
 def at_edges(given: AtkInput, scalars: Sequence[Any]) -> AtkInput:
     """Uses only small whole numbers, so the answer does not depend on how a scalar is rounded."""
-    whole = [0, 1]
+    whole: list[float] = [0, 1]
     for scalar in (each for each in scalars if isinstance(each, int | float) and abs(each) <= 100):
         whole += [math.floor(scalar) - 1, math.ceil(scalar) + 1, *[scalar] * (scalar % 1 == 0)]
 
