@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from farm.analysis.regressions import TrackChanges, read_changes, searched
 from farm.errors import describe
 from farm.monitoring.metrics import read_metrics
-from farm.reporting.dashboard.experiments import Listing, listings
+from farm.reporting.dashboard.experiments import ListedExperiment, listings
 from farm.reporting.dashboard.pages import PAGES, Query
 from farm.reporting.dashboard.past import Past, read_past
 from farm.reporting.dashboard.track import NotFound, Track, history_of, main_track, track_names
@@ -71,7 +71,7 @@ class Watch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._metrics = _Memo[bytes]()
-        self._runs = _Memo[tuple[list[Run], list[Listing]]]()
+        self._runs = _Memo[tuple[list[Run], list[ListedExperiment]]]()
         self._changes: dict[str, _Memo[TrackChanges]] = defaultdict(_Memo)
         self._pasts: dict[str, _Memo[Past]] = defaultdict(_Memo)
         self._pages = lru_cache(_KEPT_PAGES)(lambda *address: _Memo[bytes]())
@@ -118,8 +118,8 @@ class Watch:
             if track.is_searched and searched(self._store, history) == history:
                 self.page("/", track, {})
 
-    def _listed(self) -> tuple[list[Run], list[Listing]]:
-        def read() -> tuple[list[Run], list[Listing]]:
+    def _listed(self) -> tuple[list[Run], list[ListedExperiment]]:
+        def read() -> tuple[list[Run], list[ListedExperiment]]:
             runs = self._store.every_run()
             return runs, listings(self._store, runs)
 

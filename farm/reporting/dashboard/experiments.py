@@ -21,7 +21,7 @@ from farm.versions import short
 _KINDS = AbRecord, BisectionRecord
 
 
-class Summary(NamedTuple):
+class ExperimentSummary(NamedTuple):
     verdict: str
     builds: str = ""
     found: str = ""
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedExperiment:
     """An experiment has a record once it has ended, and runs until they are pruned."""
 
     store: Store
@@ -49,14 +49,14 @@ class Listing:
         return _read(self.store, self.id) if self.stamp else None
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> ExperimentSummary:
         if self.stamp:
             return _outline(self.store, self.id, self.stamp)[2]
         is_running = any(run.state is State.RUNNING for run in self.runs)
-        return Summary("running" if is_running else "incomplete")
+        return ExperimentSummary("running" if is_running else "incomplete")
 
 
-def listings(store: Store, every_run: Sequence[Run]) -> list[Listing]:
+def listings(store: Store, every_run: Sequence[Run]) -> list[ListedExperiment]:
     """Lists the store's experiments. A record can be large, so only one without runs is read."""
     stamps = {name: at for kind in _KINDS for name, at in experiments.stamps(store, kind).items()}
     runs = defaultdict(list)
@@ -69,7 +69,7 @@ def listings(store: Store, every_run: Sequence[Run]) -> list[Listing]:
             track, started_at = own[0].track, own[0].started_at
         else:
             track, started_at, _ = _outline(store, name, stamps[name])
-        found.append(Listing(store, name, track, started_at, own or (), stamps.get(name)))
+        found.append(ListedExperiment(store, name, track, started_at, own or (), stamps.get(name)))
     return found
 
 
@@ -91,12 +91,14 @@ def _read(store: Store, record_id: str) -> AbRecord | BisectionRecord:
 
 
 @lru_cache(maxsize=65536)
-def _outline(store: Store, record_id: str, stamp: Hashable) -> tuple[str, datetime, Summary]:
+def _outline(
+    store: Store, record_id: str, stamp: Hashable
+) -> tuple[str, datetime, ExperimentSummary]:
     """A damaged record has no track."""
     try:
         record = _read(store, record_id)
     except DamagedRecord:
-        return "", datetime.fromtimestamp(0, timezone.utc), Summary("damaged")
+        return "", datetime.fromtimestamp(0, timezone.utc), ExperimentSummary("damaged")
     if isinstance(record, AbRecord):
         builds, found = f"{record.b} against {record.a}", comparison.totals(record)
     else:
@@ -106,7 +108,7 @@ def _outline(store: Store, record_id: str, stamp: Hashable) -> tuple[str, dateti
             many = counted(len(commits), "first bad commit")
             found = many if len(commits) > 1 else f"First bad commit {commits[0]}"
     targets = sorted({each.target_soc for each in _cases(record)})
-    summary = Summary(record.verdict, short(builds), short(found), targets)
+    summary = ExperimentSummary(record.verdict, short(builds), short(found), targets)
     return record.track, record.started_at, summary
 
 
@@ -118,7 +120,7 @@ def remarks(record: AbRecord | BisectionRecord) -> list[str]:
     return record.notes if isinstance(record, AbRecord) else bisection.remarks(record)
 
 
-def pack(listing: Listing, record: AbRecord | BisectionRecord) -> dict[str, str]:
+def pack(listing: ListedExperiment, record: AbRecord | BisectionRecord) -> dict[str, str]:
     """Each row names its result on the later build, if the store still has that."""
     bad = record.runs.get("B" if isinstance(record, AbRecord) else record.bad)
     columns = ["row_id", "target_soc", "run_id", "soc", "provider", "dtype", "shapes"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from farm.analysis.report import Report, Verdict
 from farm.outcome import Status
 from farm.reporting.dashboard.cases import FAILING
-from farm.reporting.dashboard.experiments import Listing, experiment_of
+from farm.reporting.dashboard.experiments import ListedExperiment, experiment_of
 from farm.reporting.dashboard.track import NotFound, Track
 from farm.reporting.wording import place
 from farm.store.layout import Store
@@ -25,7 +25,7 @@ class Counts(NamedTuple):
     failing: int
 
 
-class Entry(NamedTuple):
+class RunListEntry(NamedTuple):
     """A run, or an experiment in the place of the runs that hold its rounds."""
 
     started_at: datetime
@@ -33,19 +33,21 @@ class Entry(NamedTuple):
     run: Run | None = None
     counts: Counts | None = None
     """A damaged run has none."""
-    experiment: Listing | None = None
+    experiment: ListedExperiment | None = None
 
 
 class Listed(NamedTuple):
-    entries: list[Entry]
+    entries: list[RunListEntry]
     """The newest comes first."""
     older: int
 
 
 def page_of(track: Track, before: str | None) -> Listed:
     """A page is named by the entry that follows it, so new runs do not move it."""
-    entries = [Entry(r.started_at, r.run_id, r) for r in track.runs if not experiment_of(r)]
-    entries += [Entry(each.started_at, each.id, experiment=each) for each in track.experiments]
+    entries = [RunListEntry(r.started_at, r.run_id, r) for r in track.runs if not experiment_of(r)]
+    entries += [
+        RunListEntry(each.started_at, each.id, experiment=each) for each in track.experiments
+    ]
     entries.sort(key=lambda entry: (entry.started_at, entry.id), reverse=True)
     if before:
         ids = [entry.id for entry in entries]

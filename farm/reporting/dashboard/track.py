@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from farm.errors import FarmError
-from farm.reporting.dashboard.experiments import Listing
+from farm.reporting.dashboard.experiments import ListedExperiment
 from farm.reporting.dashboard.past import Past
 from farm.store.layout import Store
 from farm.store.runs import DEFAULT_TRACK, Run, UnreadableRun
@@ -30,7 +30,7 @@ class Track:
     """If not, `past` lacks the latest runs or acceptances, or all of them."""
     version: str | None = None
     """A served page has one, which changes when the page does."""
-    every_experiment: Sequence[Listing] = ()
+    every_experiment: Sequence[ListedExperiment] = ()
     """Those of the whole store. A saved file has none."""
 
     @property
@@ -38,7 +38,7 @@ class Track:
         return track_names(self.every_run, self.every_experiment)
 
     @property
-    def experiments(self) -> list[Listing]:
+    def experiments(self) -> list[ListedExperiment]:
         return [each for each in self.every_experiment if each.track in (self.name, "")]
 
     @cached_property
@@ -60,14 +60,14 @@ class Track:
                 return run
         raise NotFound(f"Track {self.name} has no run {run_id!r}. It may have been pruned.")
 
-    def experiment(self, record_id: str) -> Listing:
+    def experiment(self, record_id: str) -> ListedExperiment:
         for each in self.experiments:
             if each.id == record_id:
                 return each
         raise NotFound(f"Track {self.name} has no A/B comparison or bisection {record_id!r}.")
 
 
-def track_names(runs: Sequence[Run], experiments: Sequence[Listing]) -> list[str]:
+def track_names(runs: Sequence[Run], experiments: Sequence[ListedExperiment]) -> list[str]:
     return sorted({*(run.track for run in runs), *(each.track for each in experiments)} - {""})
 
 
