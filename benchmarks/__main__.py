@@ -7,7 +7,7 @@ from benchmarks.harness import parser, report
 NAMES = (
     *("overhead", "comparing", "scaling", "reporting", "scraping", "scheduling", "steadiness"),
     *("detection", "diagnosis", "simulator_logs", "chaos", "many_runs", "roofline"),
-    *("mutation", "paired", "bisection"),
+    *("nights", "mutation", "paired", "bisection"),
 )
 
 command = parser()

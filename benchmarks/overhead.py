@@ -1,7 +1,7 @@
 """What one more case costs through `farm run`, against a plain loop that does the least possible.
 
-The cost of a case is the time from the first stored result of a sweep to its last, over the
-number of cases between them. So start-up is counted apart, and everything else is counted.
+The cost of a case is the command's wall time less that of a one-row sweep, over the number of
+further rows. So reading the file and closing the run are counted.
 """
 
 import json
@@ -64,11 +64,12 @@ def func_case(options: Options, shape: tuple[int, int], count: int, target: floa
     rounds = []
     for _ in range(1 if options.quick else _ROUNDS):
         plain = plain_seconds(shape, options.device, max(count // 40, 2))
-        results, seconds = swept(add_rows(shape, count), "--device", options.device, "--workers", 1)
-        ours = seconds_each(results)
-        rounds.append((ours / plain, ours, plain, seconds - ours * count))
+        flags = ("--device", options.device, "--workers", 1)
+        start_up, whole = (swept(add_rows(shape, rows), *flags)[1] for rows in (1, count + 1))
+        ours = (whole - start_up) / count
+        rounds.append((ours / plain, ours, plain, start_up))
     ratio, ours, plain, rest = statistics.median_low(rounds)
-    note = f"{ours * 1e3:.3g} ms against {plain * 1e3:.3g} ms; start-up and reading {rest:.1f} s"
+    note = f"{ours * 1e3:.3g} ms against {plain * 1e3:.3g} ms; start-up {rest:.1f} s"
     name = f"One more {shape[0]}x{shape[1]} func case, against the plain loop"
     return Figure(name, ratio, at_most=target, note=note)
 
@@ -122,8 +123,8 @@ def memory(options: Options) -> Figure:
 
 
 def measure(options: Options) -> Iterator[Figure]:
-    yield func_case(options, SMALL, 3000 if options.quick else 20_000, 7)
-    yield func_case(options, LARGE, 40 if options.quick else 160, 0.35)
+    yield func_case(options, SMALL, 3000 if options.quick else 15_000, 5)
+    yield func_case(options, LARGE, 40 if options.quick else 160, 0.2)
     yield perf_case(options)
     yield two_workers(options)
     yield memory(options)
