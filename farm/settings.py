@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -102,5 +102,13 @@ class FormatOptions(Section):
 
     @classmethod
     def of(cls: type[_Options], settings: Settings) -> _Options:
-        given = (name for name in cls.model_fields if hasattr(settings, name))
-        return cls.model_construct(**{name: getattr(settings, name) for name in given})
+        last = _LAST_OPTIONS.get(cls)
+        if not (last and last[0] is settings):
+            given = {n: getattr(settings, n) for n in cls.model_fields if hasattr(settings, n)}
+            last = _LAST_OPTIONS[cls] = settings, cls.model_construct(**given)
+        options: _Options = last[1]
+        return options
+
+
+_LAST_OPTIONS: dict[type, tuple[Settings, Any]] = {}
+"""Every case asks for them, and making them costs more than a small kernel does."""

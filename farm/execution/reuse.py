@@ -4,9 +4,9 @@ import hashlib
 import json
 import platform
 from collections.abc import Callable, Iterable, Sequence
+from importlib import metadata
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import torch
 from pydantic import BaseModel, ValidationError
@@ -62,7 +62,7 @@ def evidence_for(workload: Workload) -> Evidence | None:
 
 def code_hash(plugins: Iterable[Path]) -> str:
     """Covers the farm's generators, references, methods and guards, and what they run on."""
-    versions = [torch.__version__, np.__version__, ml_dtypes.__version__]
+    versions = [torch.__version__, np.__version__, metadata.version("ml_dtypes")]
     digest = hashlib.sha256(repr([*versions, platform.machine()]).encode())
     for path in [*sorted(Path(farm.__file__).parent.rglob("*.py")), *plugins]:
         digest.update(hashlib.sha256(path.read_bytes()).digest())

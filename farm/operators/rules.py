@@ -92,9 +92,14 @@ def _nearest_outputs(
     ]
 
 
-def setup(op: Operator, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> None:
-    """Stage S, for inputs that have passed stage I."""
-    inferred = infer(op, inputs)
+def setup(
+    op: Operator,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    inferred: Sequence[TensorSpec] | None = None,
+) -> None:
+    """Stage S, for inputs that have passed stage I. A caller may give that stage's result."""
+    inferred = infer(op, inputs) if inferred is None else inferred
     inputs, outputs = [_as_passed(spec) for spec in inputs], [_as_passed(spec) for spec in outputs]
     require(len(outputs) == len(inferred), COUNT, "the number of outputs suits the parameters")
     for spec, due in zip(outputs, inferred, strict=True):

@@ -43,14 +43,9 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 def raw_bytes(tensor: Tensor) -> Tensor:
     """Returns the elements in row-major order, as a flat uint8 tensor."""
-    return (
-        tensor.detach()
-        .resolve_conj()
-        .resolve_neg()
-        .contiguous()
-        .as_strided((tensor.numel(),), (1,))
-        .view(torch.uint8)
-    )
+    if tensor.requires_grad or tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    return tensor.contiguous().as_strided((tensor.numel(),), (1,)).view(torch.uint8)
 
 
 def same_bits(left: Tensor, right: Tensor) -> bool:

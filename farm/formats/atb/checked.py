@@ -38,7 +38,7 @@ def inferred(request: Request, inputs: Specs) -> Specs | None:
 @lru_cache(maxsize=1024)
 def _set_up(request: Request, inputs: Specs, outputs: Specs) -> None:
     if not request.waived and (op := created(request)):
-        rules.setup(op, inputs, outputs)
+        rules.setup(op, inputs, outputs, inferred(request, inputs))
 
 
 @contextmanager
