@@ -1,7 +1,7 @@
 """Devices that stay open from one step of an experiment to the next."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -28,7 +28,11 @@ _BATCH_S = 1.0
 class HeldDevices:
     """A sweep would start new executors at every step, which costs more than most steps do."""
 
-    def __init__(self, setup: SweepSetup, stop: Stop) -> None:
+    def __init__(
+        self, setup: SweepSetup, stop: Stop, show: Callable[[list[str], list[str]], None]
+    ) -> None:
+        """`show` is told the devices that are held, and the sweeps that have others."""
+        self._show = show
         self._setup = setup
         self._stop = stop
         self._loop = asyncio.new_event_loop()
@@ -43,16 +47,28 @@ class HeldDevices:
             return [attempt for batch in batches for attempt in self.run([batch])]
         return self._loop.run_until_complete(self._unless_stopped(self._run(batches)))
 
+    def rest(self) -> None:
+        """Gives back the devices that other sweeps need. Call it now and then between steps."""
+        if self._dispatcher:
+            self._loop.run_until_complete(self._dispatcher.rest())
+            self._show_activity()
+
     def release(self) -> None:
         """Gives the devices back to the cluster. The next `run` takes devices again."""
         dispatcher, self._dispatcher = self._dispatcher, None
         if dispatcher:
             self._loop.run_until_complete(dispatcher.close())
             self._warm.clear()
+            self._show([], [])
 
     def close(self) -> None:
         self.release()
         self._loop.close()
+
+    def _show_activity(self) -> None:
+        if self._dispatcher:
+            pool = self._dispatcher.pool
+            self._show(pool.devices(), pool.sharing.waiting_for)
 
     async def _run(self, batches: Sequence[tuple[PairedBatch, Soc]]) -> list[Attempt]:
         if self._dispatcher is None:
@@ -84,6 +100,7 @@ class HeldDevices:
         try:
             while not (work.done() or self._stop.reason):
                 await asyncio.wait([work], timeout=_POLL_S)
+                self._show_activity()
             if not work.done():
                 raise Incomplete(str(self._stop.reason))
             return work.result()

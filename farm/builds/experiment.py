@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from farm.analysis.expectations import Expectations
 from farm.builds.judging import ENDS
@@ -34,7 +34,7 @@ from farm.store.run_names import EXPERIMENT_LABEL
 from farm.store.runs import new_run_id
 from farm.sweep.launch import Cluster
 from farm.sweep.plan import Planner, rows
-from farm.sweep.preparation import Prepared, prepare
+from farm.sweep.preparation import Prepared, prepare, taking_up
 from farm.sweep.stopping import Stop
 from farm.versions import short
 
@@ -107,18 +107,40 @@ class Experiment:
         self._follow_ups: dict[TargetRow, None] = {}
         self._rounds: defaultdict[_Key, list[Sequence[Observation]]] = defaultdict(list)
         self._numbers = itertools.count(1)
-        self._devices = HeldDevices(self._setup(next(iter(ends.values())), targets), stop)
+        setup = self._setup(next(iter(ends.values())), targets)
+        self._devices = HeldDevices(setup, stop, self._show_activity)
+        self._exits = ExitStack()
         self._restore()
 
     def __enter__(self) -> "Experiment":
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        """The runs of the ends are stored at once, so that it can be seen and cancelled."""
         with ExitStack() as stack:
             stack.callback(self._devices.close)
-            for run in self.runs.values():
-                failure = "the experiment failed" if error else None
-                stack.callback(run.finish, self._stop.reason or failure)
+            stack.push(self._finish_runs)
+            stack.enter_context(self._stop.watching(self._cancellation))
+            for name in self.variants:
+                self._run_of(name)
+            self._exits = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._exits.__exit__(*error)
+
+    def _finish_runs(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        stopped_by = self._stop.reason or ("the experiment failed" if error else None)
+        with ExitStack() as stack:
+            for name, run in list(self.runs.items()):
+                if run.is_empty:
+                    stack.callback(self.runs.pop(name).writer.discard)
+                else:
+                    stack.callback(run.writer.finish, stopped_by)
+
+    def _cancellation(self) -> str | None:
+        return next(filter(None, (run.writer.cancellation() for run in self.runs.values())), None)
+
+    def _show_activity(self, devices: list[str], waiting_for: list[str]) -> None:
+        for run in (run for run in self.runs.values() if not run.writer.has_ended):
+            run.writer.show_activity(devices, waiting_for)
 
     def rows_of(self, a: str, b: str) -> list[TargetRow]:
         """Runs every row once on both builds, and returns them with the rows that they led to."""
@@ -187,6 +209,7 @@ class Experiment:
         def while_building() -> str | None:
             if time.monotonic() - started > _IDLE_S:
                 self._devices.release()
+            self._devices.rest()
             return self._stop.reason
 
         assert self._make_variant
@@ -253,7 +276,7 @@ class Experiment:
             )
             found[row].append([Observation.of(each, in_turns=work.timed) for each in records])
         for run in runs:
-            run.flush()
+            run.writer.flush()
         self._keep(work, found)
 
     def _sweep(self, work: _Work, its_rows: list[TargetRow]) -> None:
@@ -275,7 +298,8 @@ class Experiment:
     def _swept(self, job: Job, target: Soc, ids: frozenset[str]) -> dict[TargetRow, Observation]:
         store = self._prepared.store
         changes = {"select": job.select.model_copy(update={"case_ids": ids}), "soc": (target,)}
-        run = self._cluster.sweep(prepare(job.model_copy(update=changes), store), self._stop)
+        with taking_up(prepare(job.model_copy(update=changes), store)) as prepared:
+            run = self._cluster.sweep(prepared, self._stop)
         if run.stopped_by:
             raise Incomplete(run.stopped_by)
         return {
@@ -331,6 +355,8 @@ class Experiment:
             node_wait_s=job.node_wait_s if job.address else 0,
             allow_mixed_builds=job.allow_mixed_builds,
             artifacts=variant.archive,
+            name=self.id,
+            priority=job.priority,
         )
 
 

@@ -29,15 +29,20 @@ class BuildRun:
         self.run.plugins = {plugin.path: plugin.digest for plugin in variant.plugins}
         note_build(self.run, variant.built)
         self._job = job
-        self._writer = RunWriter(store, self.run)
+        self.writer = RunWriter(store, self.run)
         self._attempts: Counter[tuple[str, str]] = Counter()
         self._checked: set[tuple[str, str]] = set()
         self.loaded_its_artifacts: bool | None = None
         """Whether a process has loaded a library of the build. None if the build has none."""
-        for file in filter(None, [*variant.plugins, variant.archive if keep_build else None]):
-            self._writer.save_blob(file)
+        self._files = [*variant.plugins, variant.archive if keep_build else None]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._attempts
 
     def add(self, case: Case, place: Place, outcome: Outcome, *, timed: bool = False) -> Record:
+        for file in filter(None, self._files if self.is_empty else ()):
+            self.writer.save_blob(file)
         record = to_record(
             self.run, case, place, outcome if timed else replace(outcome, timing=None)
         )
@@ -49,13 +54,13 @@ class BuildRun:
             self.run.planned += 1
             for file in case.files if outcome.status in BLAMED else ():
                 with suppress(FileNotFoundError):
-                    self._writer.save_blob(file)
+                    self.writer.save_blob(file)
         for entry in self._job.known_failures:
             if not entry.expired and entry.covers(case, Soc(place.target_soc)):
                 record["known_failure"] = entry.reason
         purpose = Purpose.FIRST if stands else Purpose.CONFIRM
         record.update(attempt=self._attempts[row], stands=stands, purpose=purpose.value)
-        self._writer.add(record)
+        self.writer.add(record)
         # The latency of a checked round is not stored, but it shows that the case has one.
         return record | ({"latency_us": outcome.timing.latency_us} if outcome.timing else {})
 
@@ -72,9 +77,3 @@ class BuildRun:
             if name in names and not is_loaded:
                 return f"the job loaded another {name} than the one in $FARM_BUILD"
         return result.problem
-
-    def flush(self) -> None:
-        self._writer.flush()
-
-    def finish(self, stopped_by: str | None) -> None:
-        self._writer.finish(stopped_by)

@@ -20,7 +20,7 @@ from farm.sweep.preparation import checked_plugins
 
 _OF_A_BUILD = ("setup", "env", "per_soc", "provider", "plugins", "source", "commit")
 """The settings in which two builds may differ."""
-_HARMLESS = ("folder", "labels", "track")
+_HARMLESS = ("folder", "labels", "track", "priority")
 
 
 @dataclass(frozen=True)

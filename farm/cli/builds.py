@@ -13,7 +13,7 @@ import click
 
 from farm.analysis.policy import SMALLEST_SLOWDOWN
 from farm.cli.group import Exit, main
-from farm.cli.options import comparison_outputs, format_option, store_option
+from farm.cli.options import comparison_outputs, format_option, priority_option, store_option
 from farm.cli.selecting import job_fields, selection_options
 from farm.errors import FarmError
 
@@ -35,6 +35,7 @@ _SHARED = [
     click.option("--device", metavar="npu|cuda|cpu", help="[default: the best present]"),
     click.option("--workers", type=int, metavar="N", help="CPU slots, or the most cards a node."),
     click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster."),
+    priority_option,
     click.option("--provider", help="What is under test."),
     click.option("--plugin", "plugins", type=_PATH, multiple=True, help="A Python file or folder."),
     click.option("--seed", type=int, help="Of the inputs.  [default: 0]"),

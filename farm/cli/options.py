@@ -56,6 +56,13 @@ track_option = click.option(
     help="The line of history, such as nightly.  [default: the store's only track, or default]",
 )
 
+priority_option = click.option(
+    "--priority",
+    type=int,
+    metavar="N",
+    help="On a shared cluster, higher goes first.  [default: 0]",
+)
+
 comparison_outputs = click.option(
     "-o",
     "--output",

@@ -1,10 +1,8 @@
 """`farm regressions` and `farm accept`."""
 
-import getpass
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -95,6 +93,7 @@ def accept(
       farm accept 3fa9c1d2 --kind precision --note "CANN 8.3 rounds otherwise"
     """
     from farm.analysis import regressions
+    from farm.store.control import current_user
 
     if not note.strip():
         raise FarmError("--note must say why")
@@ -110,13 +109,7 @@ def accept(
             raise FarmError(f"no open regression is of {name!r}; `farm regressions` lists them")
         chosen |= named
     changes = [change for change in still_open if change in chosen]
-    _print(regressions.accept(store, changes, note, by or _user()), output_format)
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):  # In a container, the user may have no name.
-        return getpass.getuser()
-    return f"uid {os.getuid()}"
+    _print(regressions.accept(store, changes, note, by or current_user()), output_format)
 
 
 def _search(store: "Store", track: str) -> "TrackChanges":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from farm.cli.group import Exit, main
-from farm.cli.options import format_option, pairs, store_option
+from farm.cli.options import format_option, pairs, priority_option, store_option
 from farm.cli.selecting import comma_separated, job_fields, selection_options
 from farm.errors import FarmError
 from farm.reporting.terminal import print_json, print_records
@@ -35,6 +35,7 @@ _CSV_COLUMNS += ["error_ratio", "latency_us", "speedup"]
 @click.option("--device", metavar="npu|cuda|cpu", help="Where to run.  [default: the best present]")
 @click.option("--workers", type=int, metavar="N", help="CPU slots, or the most cards of a node.")
 @click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster.")
+@priority_option
 @click.option("--commit", metavar="REV", help="Of the job's source.  [default: the working tree]")
 @click.option("--provider", help="torch, torch-compile, torch-npu, atb, aclnn, or a plugin's.")
 @click.option("--baseline", metavar="PROVIDER", help="Time this too, and give the speedup.")

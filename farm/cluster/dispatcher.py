@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
@@ -43,6 +42,8 @@ class Dispatcher:
         """Where the attempts of each ordered shard go, by the shard's `id`."""
         self._refresh: asyncio.Task[None] | None = None
         self._refreshed_at = 0.0
+        self._known_as_of = 0.0
+        """When the last refresh that has ended began."""
         self._refusals_logged = 0
 
     async def open(self, kinds: Iterable[str]) -> None:
@@ -54,16 +55,24 @@ class Dispatcher:
             if self.pool.refusals:
                 raise next(iter(self.pool.refusals.values()))
             serving, now = self.pool.count(LeaseState.SERVING), time.monotonic()
-            since = since if serving else now
-            unsettled = self.pool.count(LeaseState.OPENING) or (
-                self.pool.count(LeaseState.REQUESTED) and now - since < 2
+            # Only an executor of the kind under test can tell the provider.
+            kinds = (
+                self.pool.kinds if not serving else set() if self.provider else {self._setup.kind}
+            )
+            is_queued = self.pool.awaits(*kinds)
+            since = since if serving and not is_queued else now
+            unsettled = (
+                is_queued
+                or self.pool.count(LeaseState.OPENING)
+                or (self.pool.count(LeaseState.REQUESTED) and now - since < 2)
             )
             if not unsettled and not serving and self.pool.unavailable:
                 raise next(iter(self.pool.unavailable.values()))
             if not unsettled or now - since > _STRAGGLERS_S:
                 return
-            if now - waiting_since > 20 and not serving and not self.pool.count(LeaseState.OPENING):
-                log.info("Waiting for devices; another job on the cluster holds them")
+            if now - waiting_since > 20 and is_queued and not self.pool.count(LeaseState.OPENING):
+                holders = ", ".join(self.pool.sharing.waiting_for) or "another job on the cluster"
+                log.info("Waiting for devices that are held by %s", holders)
                 waiting_since = float("inf")
             await self._next_change()
 
@@ -102,21 +111,20 @@ class Dispatcher:
         return attempts
 
     async def _dispatch(self, report: ReportAttempt, may_end: Callable[[], bool]) -> str | None:
-        stalled_since, give_back_after_s = time.monotonic(), random.uniform(5, 15)
+        stalled_since = time.monotonic()
         while True:
             self._start_shard_runs(report)
             waiting = self._scheduler.waiting()
             if not self._shard_runs and not waiting and may_end():
                 return None
-            if self._shard_runs or not waiting or self.pool.count(LeaseState.OPENING):
+            if (
+                self._shard_runs
+                or not waiting
+                or self.pool.count(LeaseState.OPENING)
+                or self.pool.awaits(*self.pool.kinds)
+            ):
                 stalled_since = time.monotonic()
-            stalled_s = time.monotonic() - stalled_since
-            if self.pool.count(LeaseState.REQUESTED):
-                # Two sweeps may each hold a part of what the other needs. One of them lets go.
-                if stalled_s > give_back_after_s:
-                    self.pool.give_back()
-                    stalled_since, give_back_after_s = time.monotonic(), random.uniform(5, 15)
-            elif stalled_s > 2 * _REFRESH_S + self._setup.node_wait_s:
+            elif self._known_as_of - stalled_since > _REFRESH_S + self._setup.node_wait_s:
                 needs = {
                     f"node with {need.ranks} devices" if need.ranks > 1 else "device": need.target
                     for need in waiting
@@ -125,6 +133,15 @@ class Dispatcher:
                     f"there is no {what} left for {target}" for what, target in needs.items()
                 )
             await self._next_change()
+
+    async def rest(self) -> None:
+        """Call this now and then between calls of `run`, so that other sweeps get their share."""
+        if time.monotonic() - self._refreshed_at > _REFRESH_S:
+            if self._refresh:
+                refresh, self._refresh = self._refresh, None
+                await refresh
+            await self.pool.rest()
+            self._refreshed_at = time.monotonic()
 
     async def halt(self) -> None:
         """Stops what is running. What it has finished is still reported."""
@@ -138,6 +155,7 @@ class Dispatcher:
         if self._refresh and self._refresh.done():
             refresh, self._refresh = self._refresh, None
             refresh.result()
+            self._known_as_of = self._refreshed_at
         if not self._refresh and time.monotonic() - self._refreshed_at > _REFRESH_S:
             self._refresh, self._refreshed_at = (
                 asyncio.ensure_future(self.pool.refresh()),
@@ -158,6 +176,8 @@ class Dispatcher:
             tasks, self._submitted = self._submitted, []
             self._scheduler.submit(tasks)
             self.pool.kinds.update(map(self._scheduler.kind_for, self._scheduler.waiting()))
+        self.pool.expects_work = False
+        self.pool.give_back()
         for assignment in self._scheduler.assign():
             shard_run = asyncio.ensure_future(self._work(assignment, report))
             shard_run.add_done_callback(lambda _: self._changed.set())
@@ -194,6 +214,7 @@ class Dispatcher:
         except Lost as error:
             shard_run.abandon(str(error), hardware_fault=False)
             await self._reset(leases)
+        self.pool.note_use(leases)
         self._scheduler.release(assignment)
         return shard_run.leftover()
 

@@ -1,6 +1,6 @@
 """The actor that owns one device for a sweep. It imports no torch and runs no case.
 
-Ray cannot be asked for a given device, so the holder takes whichever it gets and keeps it. It
+Ray cannot be asked for a given device, so the holder takes whichever it gets. It
 also acts for the driver on the node: it watches executors, ends them and receives files.
 """
 

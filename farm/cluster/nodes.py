@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray._private.state import available_resources_per_node
 
 from farm.cluster.launcher import SOC_LABEL
 from farm.devices.base import DEVICES, Card
@@ -26,6 +27,9 @@ class Node:
 
     def capacity(self, kind: str) -> int:
         return int(self.resources.get(DEVICES[kind].resource, 0))
+
+    def capacities(self) -> dict[str, int]:
+        return {kind: self.capacity(kind) for kind in DEVICES.names()}
 
     @property
     def placement(self) -> dict[str, Any]:
@@ -72,6 +76,15 @@ def live_nodes() -> list[Node]:
         )
         for node, name in zip(alive, names, strict=True)
     ]
+
+
+def free_devices() -> dict[tuple[str, str], int]:
+    """Counts the devices that Ray has granted to nobody, by a node's id and their kind."""
+    return {
+        (node_id, kind): int(resources.get(DEVICES[kind].resource, 0))
+        for node_id, resources in available_resources_per_node().items()
+        for kind in DEVICES.names()
+    }
 
 
 def best_kind_among(nodes: list[Node]) -> str:

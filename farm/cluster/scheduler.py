@@ -52,6 +52,10 @@ class Scheduler:
         self._queues: defaultdict[str | None, dict[Need, _Queue]] = defaultdict(dict)
         """The waiting shards, by preferred device and by need. An empty queue is removed."""
         self._order = itertools.count()
+        self.slots_to_come = 0
+        """Other sweeps have these for now. Tasks are packed so that there are shards for them."""
+        self.cores_for_timing: dict[str, int] = {}
+        """For each node that other sweeps use too, the CPU slots that a timing must have."""
 
     def add_slot(self, slot: Slot) -> None:
         self._slots[slot.id] = slot
@@ -65,7 +69,7 @@ class Scheduler:
             self._idle.pop(slot.id, None)
 
     def submit(self, tasks: Iterable[Task]) -> None:
-        for shard in pack(tasks, len(self._slots), overlap=self._overlap):
+        for shard in pack(tasks, len(self._slots) + self.slots_to_come, overlap=self._overlap):
             self.submit_shard(shard)
 
     def submit_shard(self, shard: Shard) -> None:
@@ -80,6 +84,22 @@ class Scheduler:
 
     def waiting(self) -> list[Need]:
         return [need for queues in self._queues.values() for need in queues]
+
+    def is_busy(self, slot: Slot) -> bool:
+        return slot.id in self._busy
+
+    def wanted(self, like: Slot, limit: int) -> tuple[int, int]:
+        """Returns the fewest such slots that a waiting shard needs, and how many all of them do.
+
+        Shards that need more than `limit` slots are left out.
+        """
+        widths = [
+            (limit if need.perf and like.kind == HOST else need.ranks, len(queue))
+            for queues in self._queues.values()
+            for need, queue in queues.items()
+            if self._serves(like, need) and need.ranks <= limit
+        ]
+        return min(widths, default=(0, 0))[0], sum(width * shards for width, shards in widths)
 
     def kind_for(self, need: Need) -> str:
         return HOST if need.on_host else self._kind
@@ -133,9 +153,10 @@ class Scheduler:
         )
 
     def _fits(self, slot: Slot, need: Need) -> bool:
-        return self._serves(slot, need) and (
-            need.ranks == 1 or len(self._peers(slot, need)) >= need.ranks
-        )
+        width = need.ranks
+        if need.perf and slot.kind == HOST:
+            width = max(width, self.cores_for_timing.get(slot.node, 1))
+        return self._serves(slot, need) and (width == 1 or len(self._peers(slot, need)) >= width)
 
     def _may_take(self, slot: Slot, need: Need) -> bool:
         if not self._fits(slot, need):

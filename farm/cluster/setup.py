@@ -55,3 +55,6 @@ class SweepSetup:
     peaks: KnownPeaks | None = None
     executors_per_card: int | None = None
     """None leaves it to the number of cores that each card has."""
+    name: str = ""
+    """What the other sweeps of the cluster call it."""
+    priority: int = 0

@@ -73,6 +73,8 @@ class Job(Settings, Environment):
     """The most devices, or CPU slots, to use on each node."""
     executors_per_card: Annotated[PositiveInt | None, RESUMABLE] = None
     """How many func cases a card has in progress at once. By default its host's cores decide."""
+    priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000), RESUMABLE] = 0
+    """On a cluster that sweeps share, the higher one gets the devices first."""
     soc: OneOrMore[SocName] = ()
     per_soc: dict[SocName, Environment] = {}
     allow_mixed_builds: Annotated[bool, RESUMABLE] = False

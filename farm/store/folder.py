@@ -27,6 +27,14 @@ class RunFolder:
     def regressions(self) -> Path:
         return self.path / "regressions.json"
 
+    @property
+    def activity(self) -> Path:
+        return self.path / "activity.json"
+
+    @property
+    def cancellation(self) -> Path:
+        return self.path / "cancel"
+
     def journals(self) -> list[Path]:
         return sorted(self.path.glob("journal-*.arrows"))
 

@@ -5,6 +5,8 @@ runs/<run_id>/run.json            the run
               journal-N.arrows    its attempts until then
               regressions.json    those that the sweep opened, if any
               lock                held by the driver
+              activity.json       the devices that it has, while it runs
+              cancel              asks the driver to stop
               artifacts/          dumps and logs
 blobs/<digest>                    plugins, builds, and the files of cases that failed
 baselines/<track>/                the results of pruned runs that history still needs

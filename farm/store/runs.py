@@ -33,6 +33,10 @@ class Run(BaseModel):
     experiment: bool = False
     """It is in no track's history, so it moves no baseline, alert or metric."""
     command: str = ""
+    user: str | None = None
+    """Who started it, or last resumed it."""
+    host: str | None = None
+    """Where its driver runs."""
     provider: str = "torch"
     device: str | None = None
     seed: int = 0

@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import shutil
+import socket
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from farm.errors import FarmError
 from farm.files import atomic
 from farm.files.escaping import file_name
 from farm.secret_values import masked
+from farm.store import control
 from farm.store.journal import READ_ERRORS, Journal, read_attempts
 from farm.store.layout import Store
 from farm.store.runs import RESULTS_LOST, Run, State
@@ -53,14 +55,18 @@ class RunWriter:
         self._store = store
         self._folder = store.folder(run.run_id)
         self._pending: list[Record] = []
+        self._activity = control.Activity()
         try:
             places = (self._folder.path, *self._folder.path.parents)
             self._made = [path for path in places if not path.exists()]
             self._folder.path.mkdir(parents=True, exist_ok=True)
             self._lock = self._folder.lock.open("wb")
             self._take_lock()
+            self._clear_control()
             number = 1 + max((int(path.stem[-4:]) for path in self._folder.journals()), default=0)
-            self._journal = Journal(self._folder.path / f"journal-{number:04}.arrows")
+            self._journal_path = self._folder.path / f"journal-{number:04}.arrows"
+            self._journal = Journal(self._journal_path)
+            run.user, run.host = control.current_user(), socket.gethostname()
             run.state, run.stopped_by, run.finished_at = State.RUNNING, None, None
             self.save_run()
         except OSError as error:
@@ -73,6 +79,21 @@ class RunWriter:
             except BlockingIOError:
                 time.sleep(0.01)
         raise FarmError(f"run {self.run.run_id} is still running")
+
+    def _clear_control(self) -> None:
+        for path in (self._folder.activity, self._folder.cancellation):
+            path.unlink(missing_ok=True)
+
+    def cancellation(self) -> str | None:
+        return control.cancellation(self._folder)
+
+    def show_activity(self, devices: list[str], waiting_for: list[str]) -> None:
+        """It is only for people to read, so it raises nothing."""
+        activity = control.Activity(devices=devices, waiting_for=waiting_for)
+        if activity != self._activity:
+            with suppress(OSError):
+                atomic.write_text(self._folder.activity, activity.model_dump_json())
+                self._activity = activity
 
     def add(self, record: Record) -> None:
         """Writing the same attempt of a row again replaces it."""
@@ -144,6 +165,8 @@ class RunWriter:
             if review and not stopped_by:
                 review(self)
             self.save_run()
+            with suppress(OSError):
+                self._clear_control()
         finally:
             self._lock.close()
 
@@ -151,8 +174,20 @@ class RunWriter:
     def has_ended(self) -> bool:
         return self._lock.closed
 
+    def put_back(self, run: Run) -> None:
+        """Leaves a run that was taken up, and has no new attempt, as `run` says that it was."""
+        try:
+            self._journal.close()
+            self._journal_path.unlink()
+            self._clear_control()
+            self.run = run
+            self.save_run()
+        finally:
+            self._lock.close()
+
     def discard(self) -> None:
         """Removes a new run that has no attempts, and the folders that were made for it."""
+        self._clear_control()
         self._journal.close()
         for path in (*self._folder.journals(), self._folder.record, self._folder.lock):
             path.unlink(missing_ok=True)

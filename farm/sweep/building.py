@@ -1,5 +1,7 @@
 """The build that a sweep tests."""
 
+from collections.abc import Callable
+
 from farm.cases.model import CaseFile
 from farm.errors import FarmError
 from farm.execution.building.source import ARCHIVE, Builder, Built
@@ -8,7 +10,7 @@ from farm.store.layout import Store
 from farm.store.runs import Run
 
 
-def build_for(job: Job, store: Store) -> Built | None:
+def build_for(job: Job, store: Store, stopped: Callable[[], object] = bool) -> Built | None:
     """Builds the job's commit, or else its working tree. A job without a `source` has no build."""
     if job.source is None:
         if job.commit:
@@ -18,7 +20,7 @@ def build_for(job: Job, store: Store) -> Built | None:
             )
         return None
     builder = Builder(job.source)
-    return builder.build(builder.revision(job.commit, left_out=[store.root]))
+    return builder.build(builder.revision(job.commit, left_out=[store.root]), stopped)
 
 
 def build_of_run(store: Store, run: Run) -> Built | None:

@@ -36,6 +36,8 @@ _FLUSH_S = 0.25
 class Driver:
     def __init__(self, prepared: Prepared, capacity: Capacity) -> None:
         job, run = prepared.job, prepared.run
+        self.writer = prepared.writer
+        """It is None until the run is in the store."""
         self._prepared = prepared
         self._capacity = capacity
         self._store = prepared.store
@@ -57,6 +59,8 @@ class Driver:
             artifacts=prepared.artifacts,
             peaks=self._peaks,
             executors_per_card=job.executors_per_card,
+            name=run.run_id,
+            priority=job.priority,
         )
         self._dispatcher = Dispatcher(setup, run.builds)
         # A resumed run must find the same hardware, and sweep the same SoCs.
@@ -68,6 +72,7 @@ class Driver:
         try:
             while not (opening.done() or stop.reason):
                 await asyncio.wait([opening], timeout=_FLUSH_S)
+                self._show_activity()
             if not opening.done():
                 raise Incomplete(f"the sweep had not begun when {stop.reason}")
             opening.result()
@@ -76,6 +81,11 @@ class Driver:
         finally:
             await cancel_all([opening])
             await self._dispatcher.close()
+
+    def _show_activity(self) -> None:
+        pool = self._dispatcher.pool
+        if self.writer:
+            self.writer.show_activity(pool.devices(), pool.sharing.waiting_for)
 
     def _kinds(self) -> set[str]:
         return {HOST if case.on_host else self._capacity.kind for case in self._prepared.cases}
@@ -86,7 +96,7 @@ class Driver:
             self._run.provider = self._run.job["provider"] = provider
 
     async def _write_run(self, stop: Stop) -> None:
-        writer = self._prepared.writer or RunWriter(self._store, self._run)
+        writer = self.writer = self.writer or RunWriter(self._store, self._run)
         started = time.monotonic()
         stopped_by: str | None = "the driver failed"
         try:
@@ -138,6 +148,7 @@ class Driver:
                 while not (work.done() or stop.reason):
                     await asyncio.wait([work], timeout=_FLUSH_S)
                     writer.flush()
+                    self._show_activity()
                     show(recorder.counts, self._run.planned)
             return work.result() if work.done() else stop.reason
         finally:

@@ -30,7 +30,9 @@ class Cluster:
 
         job = prepared.job
         driver = Driver(prepared, read_capacity(job.device or self.kind, job.workers))
-        asyncio.run(driver.drive(stop or Stop()))
+        stop = stop or Stop()
+        with stop.watching(lambda: driver.writer.cancellation() if driver.writer else None):
+            asyncio.run(driver.drive(stop))
         return prepared.run
 
 

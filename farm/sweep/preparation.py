@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from farm.job import withholding
 from farm.job.gathering import gather
 from farm.job.model import Job
 from farm.precision import methods
+from farm.store.control import cancellation
 from farm.store.layout import Store
 from farm.store.runs import Run, State, new_run_id
 from farm.store.writer import RunWriter, check_writable
@@ -59,7 +61,8 @@ def beginning(job: Job, store: Store, resumed: Run | None = None) -> Iterator[Pr
     cannot pass for the latest. So does a failed build. A job that is refused leaves none.
     """
     if resumed:
-        yield prepare(job, store, resumed)
+        with taking_up(prepare(job, store, resumed), resumed) as prepared:
+            yield prepared
         return
     writer = RunWriter(store, _new_run(job))
     try:
@@ -70,6 +73,25 @@ def beginning(job: Job, store: Store, resumed: Run | None = None) -> Iterator[Pr
         if not writer.has_ended:
             _end_early(writer, error)
         raise
+
+
+@contextmanager
+def taking_up(prepared: Prepared, before: Run | None = None) -> Iterator[Prepared]:
+    """Shows a run as running while it waits for devices, so that it can be seen and cancelled.
+
+    If it never begins, the store is left with the run as it was `before`, or else without it.
+    """
+    if prepared.run.state is State.COMPLETE:
+        yield prepared
+        return
+    writer = RunWriter(prepared.store, prepared.run)
+    try:
+        yield replace(prepared, writer=writer)
+    finally:
+        if before and not writer.has_ended:
+            writer.put_back(before)
+        elif not writer.has_ended:
+            writer.discard()
 
 
 def _end_early(writer: RunWriter, error: BaseException) -> None:
@@ -110,7 +132,8 @@ def _prepare(job: Job, store: Store, run: Run, resumed: Run | None = None) -> Pr
         raise Incomplete("nothing was tested: there is no row to run")
     run.cases_digest = _digest(corpus.cases)
     run.plugins = {plugin.path: plugin.digest for plugin in plugins}
-    built = (resumed and build_of_run(store, resumed)) or build_for(job, store)
+    cancelled = partial(cancellation, store.folder(run.run_id))
+    built = (resumed and build_of_run(store, resumed)) or build_for(job, store, cancelled)
     note_build(run, built)
     archive = built.archive if built else None
     return Prepared(job, store, run, corpus.cases, plugins, reviews, artifacts=archive)

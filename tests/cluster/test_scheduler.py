@@ -96,3 +96,21 @@ def test_every_task_runs_once_on_free_devices_of_its_soc(tasks, random):
         scheduler.release(assignment)
         running += scheduler.assign()
     assert sorted(done) == list(range(len(tasks)))
+
+
+def test_a_timing_on_a_shared_host_waits_until_the_sweep_has_its_cores():
+    scheduler = scheduler_of(("a", None), kind="cpu")
+    scheduler.cores_for_timing["a"] = 2
+    scheduler.submit([Task(PERF, B, 1)])
+    second = Slot("a1", "a", "cpu", None)
+    assert (scheduler.assign(), scheduler.wanted(second, 2)) == ([], (2, 2))
+    scheduler.add_slot(second)
+    assert devices(scheduler.assign()) == [["a0", "a1"]]
+
+
+def test_a_node_is_wanted_only_for_the_shards_that_it_can_run():
+    scheduler = scheduler_of()
+    scheduler.submit([Task(PAIR, B, 100), Task(PAIR, B, 100), Task(FUNC, N, 1)])
+    asked = [(B, 8), (B, 1), (N, 8), (None, 8)]
+    wanted = [scheduler.wanted(Slot("", "a", "npu", soc), limit) for soc, limit in asked]
+    assert wanted == [(2, 4), (0, 0), (1, 1), (1, 5)]

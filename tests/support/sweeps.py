@@ -9,7 +9,7 @@ from farm.store.layout import Store
 from farm.store.reading import read_columns
 from farm.store.schema import SCHEMA
 from tests.support import warm
-from tests.support.rows import add_row
+from tests.support.rows import add_row, row
 
 FAULTY = ["--plugin", Path(__file__).with_name("faulty.py"), "--provider", "faulty"]
 
@@ -17,6 +17,11 @@ FAULTY = ["--plugin", Path(__file__).with_name("faulty.py"), "--provider", "faul
 def faulty_row(name, shape="16,64", cells=None, **params):
     """The name is a parameter too, so that each row has a case id of its own."""
     return add_row(name, shape, {"tag": name, **params}, **(cells or {}))
+
+
+def all_reduce(name, ranks=2, **params):
+    params = {"rank": 0, "rankSize": ranks, "allReduceType": "sum", "backend": "hccl", **params}
+    return row("AllReduce", params, "4,64", CaseName=name, DataGenType="random")
 
 
 class Turnstile:
@@ -32,9 +37,12 @@ class Turnstile:
         for name in ("arrived", "allowed"):
             (self._folder / name).touch()
 
+    def arrivals(self):
+        return (self._folder / "arrived").stat().st_size
+
     def let_through(self, calls=1 << 20):
         """Those that wait now, and so many more."""
-        os.truncate(self._folder / "allowed", (self._folder / "arrived").stat().st_size + calls)
+        os.truncate(self._folder / "allowed", self.arrivals() + calls)
 
 
 def attempts(root):

@@ -1,11 +1,6 @@
 from tests.support.command import spawn
-from tests.support.rows import row, write_rows
-from tests.support.sweeps import FAULTY, by_name, results
-
-
-def all_reduce(name, ranks=2, **params):
-    params = {"rank": 0, "rankSize": ranks, "allReduceType": "sum", "backend": "hccl", **params}
-    return row("AllReduce", params, "4,64", CaseName=name, DataGenType="random")
+from tests.support.rows import write_rows
+from tests.support.sweeps import FAULTY, all_reduce, by_name, results
 
 
 def test_a_gang_is_judged_by_its_worst_rank(tmp_path):
