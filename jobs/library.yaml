@@ -1,6 +1,7 @@
 # A small C library that the farm builds itself. `bash jobs/library/make_history.sh` creates it.
 cases: library/cases.csv
 plugins: library/plugin.py
+rules: false   # It is not ATB, whose Sigmoid takes no float32.
 device: cpu
 workers: 1
 track: library

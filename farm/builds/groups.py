@@ -53,7 +53,7 @@ def plan_group(
     """The job is that of the run which first showed the regressions. Raises FarmError."""
     runs = store.runs(changes[0].track)
     affected = [run for run in runs if run.run_id in {change.run_id for change in changes}]
-    ids = {change.case_id for change in changes}
+    ids = frozenset(change.case_id for change in changes)
     before = _last_with(store, runs[: runs.index(affected[0])], ids)
     own = {"soc": sorted({change.target_soc for change in changes}), "commit": None}
     job: Job = assemble([], flags, affected[-1].job | own)
@@ -104,7 +104,7 @@ def bisect_new(
     return records
 
 
-def _last_with(store: Store, runs: Sequence[Run], case_ids: set[str]) -> Run:
+def _last_with(store: Store, runs: Sequence[Run], case_ids: frozenset[str]) -> Run:
     """Returns the latest run since which each of the cases has had a result."""
 
     def ran(run: Run) -> set[str]:
