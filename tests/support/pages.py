@@ -62,6 +62,16 @@ class Page:
             && each.scrollWidth <= each.clientWidth + 1)"""
         return self.texts(selector) and self.run(script, selector)
 
+    def allow_charts(self, allowed=True):
+        """Loading Plotly takes most of a page's time, so only a test that asks for it gets it."""
+        self.browser.execute_cdp_cmd("Network.enable", {})
+        blocked = [] if allowed else ["*/plotly.js", "blob:*"]
+        self.browser.execute_cdp_cmd("Network.setBlockedURLs", {"urls": blocked})
+
+    def errors(self):
+        """What was refused or thrown since the last call. A test's server may have stopped."""
+        return [each for each in self.browser.get_log("browser") if each["source"] != "network"]
+
     def resize(self, width):
         screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)

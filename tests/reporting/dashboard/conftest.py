@@ -14,12 +14,12 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Afterwards, nothing may have been refused or thrown. A test's server may have stopped."""
     page = Page(browser)
     page.resize(1280)
+    page.allow_charts(False)
     yield page
     browser.get("about:blank")
-    assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
+    assert page.errors() == []
 
 
 @pytest.fixture

@@ -92,6 +92,7 @@ def test_a_failures_link_and_commands_outlast_its_repair_and_other_tracks(
     def shown():
         return page.chart("Error map"), page.texts("#view-result section, dl")
 
+    page.allow_charts()
     page.browser.get(url)
     page.click("#broken .name a")
     before, link = shown(), page.browser.current_url

@@ -48,7 +48,7 @@ def test_an_ab_is_one_entry_of_the_runs_and_leads_to_its_results(page, store, at
     page.browser.get(at.runs("default"))
     builds = f"{BAD[:10]} against {GOOD[:10]}"
     assert page.texts("#runs tbody tr") == [
-        f"worse A/B, 2025-01-01 02:00 UTC ab-1 Ascend910B {builds} 2 rows: 1 worse, 1 same."
+        f"worse A/B, 2025-01-01 02:00 UTC ab-1 for Ascend910B {builds} 2 rows: 1 worse, 1 same."
     ]
     page.click("#runs a")
     assert page.texts("#rows tr") == [

@@ -170,6 +170,7 @@ def test_back_after_switching_tracks_names_the_track_that_it_shows(page, store, 
 def test_a_trend_keeps_its_operator_zoom_and_hidden_lines_through_a_reload(page, store, at):
     for _ in range(8):
         add_run(store, [result(op, op=op, soc=soc) for op in ("Add", "Mul") for soc in SOCS])
+    page.allow_charts()
     page.browser.get(at.track("default"))
     page.chart("Pass rate")
     Select(page.find("#trend-op")).select_by_visible_text("Mul")
@@ -195,7 +196,7 @@ def test_on_a_phone_what_broke_has_the_soc_and_the_change(page, store, at):
     page.resize(375)
     page.browser.get(at.track("default"))
     assert page.texts("#broken td")[-2:] == ["cpu for Ascend950", "100 → 150 µs (+50.0%)"]
-    assert page.is_whole("#broken td, .card, html")
+    assert page.is_whole("#broken td, .operator b, .card, html")
     for link, drawn in (("Regressions", "#rows td"), ("Cases", "#rows td"), ("Runs", "#runs td")):
         page.follow(link)
         assert page.is_whole(drawn)
@@ -221,6 +222,7 @@ def test_runs_are_listed_and_each_keeps_its_own_results(page, store, at):
 
 def test_charts_and_history_squares_lead_to_runs_and_results(page, store, at):
     runs = add_series(store, status=["passed", "failed", "passed"])
+    page.allow_charts()
     page.browser.get(at.track("default"))
     page.chart("Pass rate")
     point = page.browser.find_elements("css selector", ".scatterlayer .point")[1]
@@ -237,6 +239,7 @@ def test_charts_and_history_squares_lead_to_runs_and_results(page, store, at):
 
 def test_an_old_result_shows_the_history_around_it(page, store, at):
     first, *_ = add_series(store, error_ratio=[0.2] + [0.1] * 64)
+    page.allow_charts()
     page.browser.get(at.result("default", first.run_id, series(result())))
     assert page.chart("Error ratio")["seed 0"] == pytest.approx([0.2] + [0.1] * 30)
     assert page.texts("#newest a") == ["passed, 2025-03-06 02:00 UTC"]
@@ -299,6 +302,7 @@ def test_no_page_waits_for_the_search_of_a_large_track_or_says_that_nothing_brok
     monkeypatch.setattr(watch, "read_past", held)
     *_, run = add_series(store, error_ratio=[0.1, 0.6])
     assert "being searched" in get(at.result("default", run.run_id, series(result())))
+    page.allow_charts()
     page.browser.get(at.track("default"))
     assert page.texts("h1") == ["The search for regressions is not finished"]
     allowed.set()
@@ -340,6 +344,7 @@ def test_the_roofline_plots_and_ranks_as_the_command_does(page, store, at):
     rows = [result(n, latency_us=us, roofline_share=s, bound=b) for n, us, s, b in timed]
     wrong = rows[1] | {"case_name": "Wrong", "case_id": "f" * 16, "status": "failed"}
     add_run(store, [*rows, wrong, result("Untimed")])
+    page.allow_charts()
     page.browser.get(at.track("default"))
     plotted = page.chart("Latency against limit")
     assert (plotted["memory bound"], plotted["compute bound"]) == ([100], [50])
