@@ -31,7 +31,7 @@ def measure(options: Options) -> Iterator[Figure]:
             try:
                 url = server.stderr.readline().split()[2]
                 size = f"{nights} runs of {cases:,} results"
-                yield from _pages(Addresses(url), store, size)
+                yield from _pages(server, Addresses(url), store, size)
                 yield from _scrapes(server, partial(get, f"{url}metrics"), store, rows)
                 status = Path(f"/proc/{server.pid}/status").read_text()
                 peak_kib = int(status.split("VmHWM:")[1].split()[0])
@@ -54,24 +54,29 @@ def fill(store: Store, cases: int, nights: int) -> list[dict]:
     return pa.table(columns | {"latency_us": latencies}).to_pylist()
 
 
-def _pages(at: Addresses, store: Store, size: str) -> Iterator[Figure]:
+def _pages(server: psutil.Process, at: Addresses, store: Store, size: str) -> Iterator[Figure]:
     start = time.perf_counter()
 
     def is_searched() -> bool:
-        time.sleep(0.5)
+        time.sleep(2)
         return "being searched" not in get(at.runs("default"))
 
     get(at.track("default"))
     yield Figure("The first page after a start", time.perf_counter() - start, " s", note=size)
     eventually(is_searched, seconds=900)
-    yield Figure("The history has been searched after", time.perf_counter() - start, " s")
+    note = f"{sum(server.cpu_times()[:2]):.0f} s of the server's CPU time"
+    yield Figure(
+        "The history has been searched after", time.perf_counter() - start, " s", note=note
+    )
     with chromium() as browser:
+        browser.implicitly_wait(120)
 
         def opening(name: str, address: str, selector: str) -> Figure:
-            start = time.perf_counter()
+            start, used = time.perf_counter(), sum(server.cpu_times()[:2])
             browser.get(address)
             browser.find_element("css selector", selector)
-            return Figure(f"In Chromium: {name}", time.perf_counter() - start, " s")
+            note = f"{sum(server.cpu_times()[:2]) - used:.1f} s of the server's CPU time"
+            return Figure(f"In Chromium: {name}", time.perf_counter() - start, " s", note=note)
 
         def link(selector: str) -> str:
             return browser.find_element("css selector", selector).get_attribute("href")

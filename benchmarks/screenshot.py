@@ -25,7 +25,7 @@ def main() -> None:
         page = Path(folder, "dashboard.html")
         farm("report", "--results", options.results, "--track", options.track, "-o", page)
         browser.get(page.as_uri())
-        browser.find_element("css selector", "main:not(:has(.chart:empty)) .chart")
+        browser.find_element("css selector", "main:not(:has(.chart:empty)) #trends .chart")
         height = browser.execute_script("return document.body.getBoundingClientRect().height")
         screen = {"width": 1280, "height": math.ceil(height), "deviceScaleFactor": 1.5}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen | {"mobile": False})

@@ -78,6 +78,7 @@ async function showList(list, query) {
     ? `${figure(first + 1)} to ${figure(first + shown.length)} of ${counted(rows.length, list.noun)} in ${counted(cases, "case")}`
     : "";
   for (const [id, to] of [["previous", page - 1], ["next", page + 1]]) {
+    byId(id).hidden = pages === 1;
     byId(id).disabled = to < 1 || to > pages;
     byId(id).onclick = () => changeView({ page: to }).then(() => byId("filters").scrollIntoView({ block: "nearest" }));
   }

@@ -134,7 +134,7 @@ const experimentList = (first, filters) => ({
     first,
     caseColumn((row) => row.run_id && resultAddress(row)),
     textColumn("op", "Operator"),
-    textColumn("target_soc", "SoC", (row) => (row.soc && row.soc !== row.target_soc ? `${row.soc} for ` : "") + row.target_soc),
+    textColumn("target_soc", "SoC", (row) => (row.soc === row.target_soc ? row.soc : `${row.soc ?? ""} for ${row.target_soc}`)),
     textColumn("kind", "Kind"),
     { name: "ratio", title: "Change", style: "wrapping", cell: (row) => [row.change.replace("->", "→").replace(" us ", " µs "), element("small", {}, row.note)] },
   ],

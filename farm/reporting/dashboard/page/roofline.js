@@ -1,7 +1,12 @@
 // Perf cases against the limits of their chips.
 
 const MOST_PLOTTED = 2000;
-const BOUNDS = { memory: ["accent", "circle"], compute: ["violet", "square"], launch: ["teal", "diamond"] };
+const MARKERS = {
+  "memory bound": ["accent", "circle"],
+  "compute bound": ["violet", "square"],
+  "launch bound": ["teal", "diamond"],
+  disturbed: ["muted", "circle-open"],
+};
 
 /** The case that loses most time comes first. */
 const limitRows = () =>
@@ -34,11 +39,11 @@ const LIMITS = {
 async function showRoofline() {
   const all = (await limitRows()).filter((row) => row.limit_us > 0);
   const rows = all.slice(0, MOST_PLOTTED);
-  const label = (row) => [row.case_name, row.shapes, row.place, row.disturbed && "disturbed"].filter(Boolean).map(inert).join("<br>");
-  const traces = Object.entries(BOUNDS).flatMap(([bound, [tone, symbol]]) => {
-    const own = rows.filter((row) => row.bound === bound);
+  const label = (row) => [row.case_name, row.shapes, row.place, row.provider].filter(Boolean).map(inert).join("<br>");
+  const traces = Object.entries(MARKERS).flatMap(([name, [tone, symbol]]) => {
+    const own = rows.filter((row) => name === (row.disturbed ? "disturbed" : `${row.bound} bound`));
     const trace = {
-      name: `${bound} bound`,
+      name,
       mode: "markers",
       x: own.map((row) => row.limit_us),
       y: own.map((row) => row.latency_us),
@@ -53,10 +58,11 @@ async function showRoofline() {
   const ends = [Math.min(...limits) / 1.5, Math.max(...limits) * 1.5];
   const line = { color: colour("muted"), width: 1, dash: "dot" };
   traces.push({ name: "at the limit", mode: "lines", x: ends, y: ends, line, hoverinfo: "skip" });
-  const axis = (text) => ({ type: "log", title: { text }, dtick: 1, tickformat: ",~g", fixedrange: true });
+  const dtick = (values) => (Math.max(...values) > 50 * Math.min(...values) ? 1 : "D2");
+  const axis = (text, values) => ({ type: "log", title: { text, standoff: 8 }, dtick: dtick(values), tickformat: ",~g", fixedrange: true });
   const layout = {
-    xaxis: axis("limit, µs"),
-    yaxis: axis("latency, µs"),
+    xaxis: axis("limit, µs", ends),
+    yaxis: axis("latency, µs", [...ends, ...rows.map((row) => row.latency_us)]),
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
   };
   const chart = plot(traces, layout, LINK_LISTENERS);
