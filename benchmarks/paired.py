@@ -16,7 +16,7 @@ from benchmarks.harness import Figure, Options, main
 from farm.analysis.policy import SMALLEST_SLOWDOWN
 from farm.builds.comparing import RISK, plan_ab
 from farm.builds.experiment import Experiment
-from farm.builds.judging import Criteria, judge
+from farm.builds.judging import Strictness, judge
 from farm.builds.questions import together
 from farm.job.reading import assemble
 from farm.measures import LATENCY
@@ -39,7 +39,7 @@ def compared(cluster: Cluster, work: float, times: int) -> tuple[float, str]:
         job = assemble([folder / "job.yaml"], {"select": {"names": ["k0_perf"]}, "workers": 1})
         plan = plan_ab(job, Store(folder / "results"), commits[0], commits[work > 1])
         with Experiment(cluster, plan.prepared, plan.variants, Stop()) as experiment:
-            [row], criteria = experiment.rows_of("A", "B"), Criteria(SMALLEST_SLOWDOWN, RISK)
+            [row], criteria = experiment.rows_of("A", "B"), Strictness(SMALLEST_SLOWDOWN, RISK)
             steps = [judge(row, LATENCY, "A", "B", criteria, f"run {n}") for n in range(times)]
             found = together(steps, experiment.answer)
     verdicts = Counter(str(each.verdict) for each in found)

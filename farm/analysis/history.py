@@ -17,7 +17,7 @@ from farm.analysis.unreadable_rows import former_ids, with_former_ids
 from farm.measures import LATENCY, Measure, measure_columns
 from farm.outcome import NOT_RUN, LaunchedKernel, Status, is_intended_skip
 from farm.store.baselines import home
-from farm.store.blocks import Block, packed_attempts
+from farm.store.blocks import RunBlock, packed_attempts
 from farm.store.details import Details
 from farm.store.layout import Store
 from farm.store.reading import empty_table, read_columns, read_each, read_results
@@ -197,7 +197,7 @@ class History:
 
 
 class _Reading(NamedTuple):
-    results: Block
+    results: RunBlock
     first_latencies: dict[int, float]
     """By row: what a case measured before it was measured again."""
 
@@ -210,7 +210,7 @@ def _read_all(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> list
         loose = (part for part in parts if isinstance(part, Run))
         started = {run.run_id: pool.submit(_read, store, run, columns) for run in loose}
         for part in parts:
-            if isinstance(part, Block):
+            if isinstance(part, RunBlock):
                 readings.append(_settled(part, columns))
             else:
                 whole = read_each([part], lambda run: started.pop(run.run_id).result())
@@ -222,13 +222,13 @@ def _read(store: Store, run: Run, columns: Sequence[str]) -> _Reading:
     store = home(store, run)
     attempts = read_columns(store, run, columns, encoded=_TEXT)
     if pc.all(attempts["final"], min_count=0).as_py():
-        return _Reading(Block([run], attempts, [len(attempts)]), {})
+        return _Reading(RunBlock([run], attempts, [len(attempts)]), {})
     # Read afresh, since a live run may have grown.
     attempts = read_columns(store, run, [*columns, *_OF_ATTEMPTS], encoded=_TEXT)
-    return _settled(Block([run], attempts, [len(attempts)]), columns)
+    return _settled(RunBlock([run], attempts, [len(attempts)]), columns)
 
 
-def _settled(block: Block, columns: Sequence[str]) -> _Reading:
+def _settled(block: RunBlock, columns: Sequence[str]) -> _Reading:
     key = ["run", *KEY]
     attempts = block.table.append_column("run", block.run_of())
     results = block._replace(table=attempts).results()

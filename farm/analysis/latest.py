@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.outcome import OVER_MAX_ELEMENTS, TESTED
-from farm.store.blocks import Block, result_blocks
+from farm.store.blocks import RunBlock, result_blocks
 from farm.store.layout import Store
 from farm.store.reading import empty_table
 from farm.store.runs import Run, State
@@ -165,7 +165,7 @@ def read_latest(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> La
     )
 
 
-def _outlines(block: Block) -> Iterator[_Outline]:
+def _outlines(block: RunBlock) -> Iterator[_Outline]:
     statuses = pa.table({"status": block.table["status"], "run": block.run_of()})
     tested = set(statuses.filter(WAS_TESTED)["run"].unique().to_pylist())
     for place, (recorded, table) in enumerate(block.tables()):
@@ -174,7 +174,7 @@ def _outlines(block: Block) -> Iterator[_Outline]:
 
 
 def _latest_positions(
-    blocks: Sequence[Block], outlines: Sequence[_Outline]
+    blocks: Sequence[RunBlock], outlines: Sequence[_Outline]
 ) -> list[tuple[int, list[int]]]:
     import duckdb  # A report uses this module too, and needs no query.
 

@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from farm.cases.model import InvalidCase
-from farm.store.blocks import Block
+from farm.store.blocks import RunBlock
 
 _RUNS_SEARCHED = 30
 _COLUMNS = ("case_id", "case_name", "source_file", "case_format")
 
 
 def former_ids(
-    results: Sequence[Block], read: Callable[[int, Sequence[str]], pa.Table]
+    results: Sequence[RunBlock], read: Callable[[int, Sequence[str]], pa.Table]
 ) -> dict[str, str]:
     """Maps the id of each unreadable row to the id that the row had when it was last readable.
 
@@ -46,7 +46,7 @@ def former_ids(
     return former
 
 
-def _with_unreadable_rows(blocks: Sequence[Block]) -> Iterator[tuple[int, pa.Table]]:
+def _with_unreadable_rows(blocks: Sequence[RunBlock]) -> Iterator[tuple[int, pa.Table]]:
     """Yields the place and the results of each run that has such rows."""
 
     def has_some(table: pa.Table) -> bool:

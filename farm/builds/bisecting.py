@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from farm.builds.comparing import case_comparisons, case_fields, criteria_for, unloaded_builds
 from farm.builds.experiment import Experiment, prepare_experiment
-from farm.builds.judging import Criteria, Judgement, judge_row
+from farm.builds.judging import Judgement, Strictness, judge_row
 from farm.builds.questions import Answer, TargetRow, together
 from farm.builds.search import CommitGraph, Search, SearchFinding, SharedProgress
 from farm.builds.variants import Variant, builder_of
@@ -117,7 +117,7 @@ def find_culprits(
     """A few rows lead each search. The rest are then tried on the commits that are built."""
     shared = SharedProgress({graph.good, graph.bad})
     slowdowns = sum(judgement.interval is not None for _, judgement in worse)
-    criteria = Criteria(threshold, _CONFIRMATION_RISK / max(slowdowns, 1))
+    criteria = Strictness(threshold, _CONFIRMATION_RISK / max(slowdowns, 1))
     waiting = _most_varied_first([Search(*each, graph, shared, criteria) for each in worse])
     found: list[tuple[TargetRow, SearchFinding]] = []
     while waiting:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.builds.experiment import Experiment, prepare_experiment
-from farm.builds.judging import Criteria, Judgement, judge_row
+from farm.builds.judging import Judgement, Strictness, judge_row
 from farm.builds.questions import TargetRow, together
 from farm.builds.variants import Variant, builder_of, of_job_file
 from farm.cases.model import Case, Kind
@@ -107,12 +107,12 @@ def compare(
 
 def criteria_for(
     cases: Sequence[Case], rows: Sequence[TargetRow], threshold: float, budget_s: float
-) -> Criteria:
+) -> Strictness:
     """Shares the risk among the rows that may have a latency. The budget starts now."""
     func = {case.row_id for case in cases if case.kind is not Kind.PERF}
     ends_at = time.monotonic() + budget_s
     timed = sum(row.row_id not in func for row in rows)
-    return Criteria(threshold, RISK / max(timed, 1), lambda: time.monotonic() < ends_at)
+    return Strictness(threshold, RISK / max(timed, 1), lambda: time.monotonic() < ends_at)
 
 
 def case_comparisons(

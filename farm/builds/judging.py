@@ -22,7 +22,7 @@ ENDS = "ends"
 
 
 @dataclass(frozen=True)
-class Criteria:
+class Strictness:
     threshold: float
     """The share by which a latency must move."""
     risk: float
@@ -56,7 +56,7 @@ class Judgement:
         return movement(self.before, self.after, self.measure.unit if self.measure else None)
 
 
-def judge_row(row: TargetRow, a: str, b: str, criteria: Criteria) -> Steps[list[Judgement]]:
+def judge_row(row: TargetRow, a: str, b: str, criteria: Strictness) -> Steps[list[Judgement]]:
     """Judges the status, and then each measure. A row that runs on neither build gets nothing."""
     ((old, new),) = yield Question(row, (a, b), ENDS)
     if {old.status, new.status} <= NOT_RUN:
@@ -73,7 +73,12 @@ def judge_row(row: TargetRow, a: str, b: str, criteria: Criteria) -> Steps[list[
 
 
 def judge(
-    row: TargetRow, measure: Measure | None, a: str, b: str, criteria: Criteria, purpose: str = ENDS
+    row: TargetRow,
+    measure: Measure | None,
+    a: str,
+    b: str,
+    criteria: Strictness,
+    purpose: str = ENDS,
 ) -> Steps[Judgement]:
     if measure is LATENCY:
         return (yield from _judge_latency(row, a, b, criteria, purpose))
@@ -137,7 +142,7 @@ def _status_verdict(old: Observation, new: Observation) -> tuple[PairVerdict, st
 
 
 def _judge_latency(
-    row: TargetRow, a: str, b: str, criteria: Criteria, purpose: str
+    row: TargetRow, a: str, b: str, criteria: Strictness, purpose: str
 ) -> Steps[Judgement]:
     slower, faster = 1 + criteria.threshold, 1 / (1 + criteria.threshold)
     for count in intervals.looks(criteria.risk):

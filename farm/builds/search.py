@@ -12,7 +12,7 @@ from functools import reduce
 from operator import or_
 from statistics import median
 
-from farm.builds.judging import ENDS, TRIES, Criteria, Judgement, judge, judge_once, ratios_of
+from farm.builds.judging import ENDS, TRIES, Judgement, Strictness, judge, judge_once, ratios_of
 from farm.builds.questions import Observation, Question, Steps, TargetRow, UnusableBuild
 from farm.errors import Incomplete
 from farm.measures import ERROR, LATENCY
@@ -79,7 +79,7 @@ class Search:
         of_ends: Judgement,
         graph: CommitGraph,
         shared: SharedProgress,
-        criteria: Criteria,
+        criteria: Strictness,
     ) -> None:
         self.row = row
         self.of_ends = of_ends
@@ -189,7 +189,8 @@ class Search:
                 branch = (c for c in graph.parents if graph.leads_to(first, c))
                 untestable |= {commit, *(c for c in branch if c not in graph.after_good)}
                 first = end
-        self._suspects = list(dict.fromkeys([*parents, *self._suspects[:-1], first]))
+        earlier = [commit for commit in parents if commit not in self._suspects]
+        self._suspects = [*earlier, *self._suspects]
         return first, self._last_unlike(first, unlike) if parents else list(graph.parents[first])
 
     def _last_unlike(self, first: str, unlike: set[str]) -> list[str]:

@@ -51,7 +51,7 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Batch:
+class CaseBatch:
     cases: Sequence[Case]
     soc: Soc
     paths: Mapping[str, str]
@@ -169,7 +169,7 @@ class Executor:
             timeout=timedelta(seconds=settings.timeout + 60),
         )
 
-    def run(self, number: int, batch: Batch, budget_s: float) -> bytes:
+    def run(self, number: int, batch: CaseBatch, budget_s: float) -> bytes:
         """Returns the progress log. Stops after `budget_s`, or when this process is poisoned."""
         from farm.execution.memory import sharing_the_host
 

@@ -13,7 +13,7 @@ import ray
 from farm.cases.model import Case
 from farm.cluster import progress_log
 from farm.cluster.calls import Died, Lost, from_executor, from_holder
-from farm.cluster.executor import Batch, Executor, Identity
+from farm.cluster.executor import CaseBatch, Executor, Identity
 from farm.cluster.holder import Holding, Progress
 from farm.cluster.nodes import Node
 from farm.cluster.tasks import Uncertainty
@@ -67,7 +67,7 @@ class RemoteExecutor:
     async def read_log(self) -> str:
         return str(await from_holder(self._holder.read_log.remote(self._folder)))
 
-    async def run(self, batch: Batch, bounds: Bounds, deliver: Deliver) -> None:
+    async def run(self, batch: CaseBatch, bounds: Bounds, deliver: Deliver) -> None:
         """Delivers the outcomes of some leading cases. It stops after a poisoned outcome."""
         number = next(self._batches)
         call = self.actor.run.remote(number, batch, bounds.budget_s)

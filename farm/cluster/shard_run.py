@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from farm.cluster.calls import Died, Lost, cancel_all, from_executor, gather_all
-from farm.cluster.executor import Batch
+from farm.cluster.executor import CaseBatch
 from farm.cluster.lease import DeviceLease
 from farm.cluster.perf_shards import measure_peaks, one_profiler_session
 from farm.cluster.remote import Bounds, Deliver, RemoteExecutor
@@ -189,7 +189,9 @@ class ShardRun:
             for task in tasks
             if task.earlier_verdict is not None
         }
-        await executor.run(Batch(cases, tasks[0].target, paths, verdicts), self._bounds, deliver)
+        await executor.run(
+            CaseBatch(cases, tasks[0].target, paths, verdicts), self._bounds, deliver
+        )
 
     def _finish(self, outcome: Outcome, uncertainty: Uncertainty | None) -> None:
         for member in self._ranks:

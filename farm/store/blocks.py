@@ -16,7 +16,7 @@ from farm.store.reading import derived, read_each, read_results
 from farm.store.runs import Run
 
 
-class Block(NamedTuple):
+class RunBlock(NamedTuple):
     runs: Sequence[Run]
     table: pa.Table
     """The rows of the runs, one run after the other."""
@@ -34,16 +34,16 @@ class Block(NamedTuple):
         """Returns each row's place in `runs`."""
         return pa.array(np.repeat(np.arange(len(self.runs)), self.sizes))
 
-    def results(self) -> "Block":
+    def results(self) -> "RunBlock":
         """Keeps the attempts that are `final`."""
         final = self.table["final"]
         sizes = np.bincount(self.run_of().filter(final).to_numpy(), minlength=len(self.runs))
-        return Block(self.runs, self.table.filter(final), sizes.tolist())
+        return RunBlock(self.runs, self.table.filter(final), sizes.tolist())
 
 
 def packed_attempts(
     store: Store, runs: Sequence[Run], columns: Sequence[str], encoded: Collection[str] = ()
-) -> Iterator[Block | Run]:
+) -> Iterator[RunBlock | Run]:
     """Keeps the order of `runs`. One that is in no pack comes as itself, for the caller to read."""
     packs = packs_of(store, runs)
     read = cache(partial(_read, columns=columns, encoded=encoded))
@@ -54,19 +54,19 @@ def packed_attempts(
         members = list(neighbours)
         spans = [pack.rows[run.run_id] for run in members]
         rows = np.concatenate([np.arange(span.start, span.stop) for span in spans])
-        yield Block(members, table.take(rows), list(map(len, spans)))
+        yield RunBlock(members, table.take(rows), list(map(len, spans)))
 
 
-def result_blocks(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> Iterator[Block]:
+def result_blocks(store: Store, runs: Sequence[Run], columns: Sequence[str]) -> Iterator[RunBlock]:
     """A damaged run is named and left out."""
     columns = list(dict.fromkeys(columns))
     for each in packed_attempts(store, runs, list(dict.fromkeys([*columns, "final"]))):
-        if isinstance(each, Block):
+        if isinstance(each, RunBlock):
             block = each.results()
             yield block._replace(table=block.table.select(columns))
         else:
             for run, table in read_each([each], lambda run: read_results(store, run, columns)):
-                yield Block([run], table, [len(table)])
+                yield RunBlock([run], table, [len(table)])
 
 
 def _read(pack: Pack, columns: Sequence[str], encoded: Collection[str]) -> pa.Table | None:

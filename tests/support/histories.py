@@ -78,7 +78,7 @@ def random_history(seed, count=64, faults=None):
         if draw.random() < 0.12 and len(plan) + length < count:
             fork = draw.choice(sorted(ancestors(plan, main))[-6:])
             plan.append(Planned([fork]))
-            plan += [Planned([len(plan) + step - 1]) for step in range(1, length)]
+            plan += [Planned([len(plan) + step - 1]) for step in range(length - 1)]
             plan.append(Planned([main, len(plan) - 1]))
         else:
             plan.append(Planned([main]))
