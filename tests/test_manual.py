@@ -60,7 +60,7 @@ def folder(after_two_sweeps, tmp_path):
 @pages_with("sh")
 def test_its_commands_run(page, folder):
     """Each must exit with status 0, unless a comment on its line gives another."""
-    script = 'farm() { "$PYTHON" -m farm "$@"; }\n' + re.sub(
+    script = 'farm() { "$INTERPRETER" -m farm "$@"; }\n' + re.sub(
         r"^(farm .*?) +# .*\bexits with status (\d).*",
         r"status=0; \1 || status=$?; [ $status = \2 ]",
         "".join(blocks(page, "sh")),
@@ -69,7 +69,7 @@ def test_its_commands_run(page, folder):
     if "jobs/gelu.yaml" in script:  # Whether it meets its speed gate depends on the processor.
         job = folder / "jobs/gelu.yaml"
         job.write_text(re.sub("min_speedup: .*", "min_speedup: null", job.read_text()))
-    env = os.environ | {"PYTHON": sys.executable}
+    env = os.environ | {"INTERPRETER": sys.executable}
     done = subprocess.run(
         ["bash", "-exo", "pipefail", "-c", script],
         cwd=folder,
