@@ -73,5 +73,5 @@ def pack_limits(limits: pa.Table) -> dict[str, str]:
     """The page joins these to the list of cases."""
     columns = {name: limits[name].to_pylist() for name in ("row", "bound", "disturbed")}
     for name in ("roofline_share", "limit_us", "lost_us"):
-        columns[name] = [value and float(f"{value:.3g}") for value in limits[name].to_pylist()]
+        columns[name] = [value and float(f"{value:.5g}") for value in limits[name].to_pylist()]
     return {"limits": packed_table(columns)}
