@@ -1,6 +1,8 @@
 """Every output shows the same verdict and the same counts for a run."""
 
+import base64
 import csv
+import gzip
 import io
 import json
 import re
@@ -88,9 +90,9 @@ def check_every_output(folder, rows, verdict, *, strict=False, expired=False, st
         assert Counter(record["status"] for record in table) == counts
 
     page = files["html"].read_text()
-    assert re.search(r'id="verdict"[^>]*>([^<]*)', page)[1] == verdict
-    data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
-    statuses = data["cases"]["status"]
+    assert re.search(r'class="verdict [^>]*>([^<]*)', page)[1] == verdict
+    packed = re.search(r'id="packed-cases">([^<]*)', page)[1]
+    statuses = json.loads(gzip.decompress(base64.b64decode(packed)))["status"]
     assert Counter(statuses["values"][code] for code in statuses["codes"]) == counts
 
     metrics = invoke("metrics", "--results", store.root).stdout
