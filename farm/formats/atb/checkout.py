@@ -68,6 +68,7 @@ class Checkout:
             with (
                 patch.object(torch, "npu", self._stand_in.npu, create=True),
                 patch.object(torch.Tensor, "npu", _copy, create=True),
+                patch.object(torch.Tensor, "is_npu", False, create=True),
             ):
                 yield
         finally:

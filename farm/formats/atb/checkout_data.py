@@ -216,7 +216,14 @@ class CheckoutData(AtbData):
         """ATB's runner compares no shapes or 8-bit dtypes, so references are careless of both."""
         if outputs == ():
             golden, outputs = [*golden, *inputs[len(golden) :]], self.specs
-        return [*map(_as_output, golden, outputs or ()), *golden[len(outputs or ()) :]]
+        specs = list(outputs or ())
+        # Some rows declare another shape than inference gives. A reference that has the latter
+        # keeps it, since an output of either shape is then accepted.
+        known = zip(golden, specs, self.case.outputs or (), self._inferred or (), strict=False)
+        for index, (tensor, spec, declared, inferred) in enumerate(known):
+            if spec.shape == declared.shape and tensor.shape == inferred.shape:
+                specs[index] = replace(spec, shape=inferred.shape)
+        return [*map(_as_output, golden, specs), *golden[len(specs) :]]
 
 
 def _spec_of(tensor: Tensor) -> TensorSpec:

@@ -78,7 +78,8 @@ class ActivationOperation(Plain):
     def customize(shapes, index, *how):
         torch.npu.config.allow_internal_format = True
         ActivationOperation.shape = [5, 32]
-        return torch_npu.npu_dtype_cast(Plain.random([5, 32], "float16", *how[1:]), torch.float32)
+        values = Plain.random([5, 32], "float16", *how[1:])
+        return torch_npu.npu_dtype_cast(values if values.is_npu else values.npu(), torch.float32)
 
     @staticmethod
     def zero(shape, *how):
@@ -107,6 +108,18 @@ class LinearOperation(Plain):
 
 class RmsNormOperation(Plain):
     """Has no reference."""
+
+
+class UnpadOperation(Plain):
+    """One sequence of eight tokens, without padding."""
+
+    @staticmethod
+    def customize(shapes, index, dtype, *how):
+        return torch.full(shapes[index], 0 if index == 1 else 8, dtype=getattr(torch, dtype)).npu()
+
+    @staticmethod
+    def golden(inputs, params):
+        return [inputs[0], inputs[1], torch.zeros(1, 8, dtype=torch.int32)]
 
 
 class AccumulateOperation(Plain):

@@ -81,6 +81,18 @@ def test_a_weight_that_was_reshaped_after_its_cast_is_read_as_a_card_holds_it():
         assert outcome.status == "passed", outcome.reason
 
 
+def test_a_row_may_declare_another_shape_than_the_reference_and_inference_give():
+    cells = row("Unpad", {}, "1,8;1,1;1,1;1,1", "int64;int32;int64;int32") | {
+        "OutNum": "3",
+        "OutDType": "int64;int32;int32",
+        "OutFormat": "nd;nd;nd",
+        "OutShape": "1,8;1,1;8",
+    }
+    for outcome in (run(cells), run_npu_row(cells, provider="atb", atb_checkout=CHECKOUT)):
+        assert outcome.status == "passed", outcome.reason
+        assert outcome.reference.startswith("checkout ")
+
+
 def test_what_it_lacks_stays_ours():
     assert run(row("Softmax", {"axes": [-1]}, "4,8")).reference.startswith("draws")
     negative = add_row(InShape="4,8;3,5", ExpectedError="I:ERROR_INVALID_TENSOR_DIM")
