@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from hatchling.metadata.core import ProjectMetadata
 
 import farm
 from farm.errors import Unsupported
@@ -78,3 +79,19 @@ def test_the_shell_completes_commands():
 def test_the_api_raises_for_bad_input(tmp_path):
     with pytest.raises(farm.FarmError, match="no such file"):
         farm.run(tmp_path / "missing.csv", results=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "last_good", "first_bad"),
+    [("ml-dtypes", "0.5.4", "0.6.0"), ("pyarrow", "25.0.1", "26")],
+)
+def test_no_dependency_needs_numpy_2_where_numpy_1_exists(name, last_good, first_bad):
+    project = ProjectMetadata(str(Path(__file__).parents[1]), None)
+    (allowed,) = (
+        each.specifier
+        for each in project.core.dependencies_complex.values()
+        if each.name == name
+        and (not each.marker or each.marker.evaluate({"python_version": "3.12"}))
+    )
+    assert last_good in allowed
+    assert first_bad not in allowed

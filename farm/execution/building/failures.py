@@ -10,7 +10,7 @@ _FIXES = {
     r"Could NOT find GTest|gtest/gtest\.h: No such file|Build step for googletest failed": (
         "install GoogleTest, or pass --cmake_prefix_path in `arguments`"
     ),
-    r"Could not find a suitable compiler": "name g++ 13+ or clang++ 15+ as the `compiler`",
+    r"Could not find a suitable compiler": "name g++ 13+ as the `compiler`",
     r"error.*RoundRType": "this CANN needs the __cce_simd:: namespace; use a newer pto-isa",
     r"pytorch_npu_helper\.hpp.*(No such file|not found)": (
         "copy pytorch_npu_helper.hpp from CAKE2's template into the operator's folder"
