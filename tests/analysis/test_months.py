@@ -1,6 +1,5 @@
 """Random months on one track, held against a plain model of what is broken."""
 
-import json
 import random
 import re
 from collections import Counter
@@ -14,6 +13,7 @@ from farm.store.writer import RunWriter
 from farm.sweep.news import note_regressions
 from tests.support.command import invoke
 from tests.support.monitoring import values
+from tests.support.pages import statuses_in
 from tests.support.stores import FIRST_DAY, live_run, records, result
 
 OP = "ElewiseOperation"
@@ -140,11 +140,9 @@ class Month:
 
         invoke("report", "--results", root, "-o", root / "page.html")
         page = (root / "page.html").read_text()
-        data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])
-        statuses = data["cases"]["status"]
-        assert Counter(statuses["values"][code] for code in statuses["codes"]) == counts
+        assert statuses_in(page) == counts
         for kind in ("status", "precision"):
-            tile = re.search(rf'status={kind}">[^<]*<b>(\d+)', page)[1]
+            tile = re.search(rf'kind={kind}[^"]*">[^<]*<b>(\d+)', page)[1]
             assert int(tile) == sum(gauge(f"farm_{kind}_regressions")) == kinds[kind]
 
 

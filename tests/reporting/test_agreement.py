@@ -1,8 +1,6 @@
 """Every output shows the same verdict and the same counts for a run."""
 
-import base64
 import csv
-import gzip
 import io
 import json
 import re
@@ -21,6 +19,7 @@ from farm.reporting import sweep_summary
 from farm.store.layout import Store
 from tests.support.command import invoke
 from tests.support.monitoring import values
+from tests.support.pages import statuses_in
 from tests.support.stores import add_run, result
 
 EXIT = {"passed": 0, "failed": 1, "incomplete": 3, "nothing tested": 3}
@@ -91,9 +90,7 @@ def check_every_output(folder, rows, verdict, *, strict=False, expired=False, st
 
     page = files["html"].read_text()
     assert re.search(r'class="verdict [^>]*>([^<]*)', page)[1] == verdict
-    packed = re.search(r'id="packed-cases">([^<]*)', page)[1]
-    statuses = json.loads(gzip.decompress(base64.b64decode(packed)))["status"]
-    assert Counter(statuses["values"][code] for code in statuses["codes"]) == counts
+    assert statuses_in(page) == counts
 
     metrics = invoke("metrics", "--results", store.root).stdout
     assert values(metrics, "farm_last_run_verdict", verdict=verdict) == [1]

@@ -1,6 +1,10 @@
 """Reading the dashboard in a browser."""
 
+import base64
+import gzip
 import json
+import re
+from collections import Counter
 from contextlib import suppress
 
 from tests.support.command import invoke
@@ -24,6 +28,13 @@ TAIL = {
         }
     ),
 }
+
+
+def statuses_in(html):
+    """Counts the cases that a saved page carries, by status."""
+    packed = re.search(r'id="packed-cases">([^<]*)', html)[1]
+    statuses = json.loads(gzip.decompress(base64.b64decode(packed)))["status"]
+    return Counter(statuses["values"][code] for code in statuses["codes"])
 
 
 class Page:

@@ -1,5 +1,3 @@
-import logging
-
 import pytest
 
 from farm.files.codeowners import OwnerRules
@@ -45,8 +43,7 @@ def test_rules(path, owners):
     assert [owner.name for owner in OwnerRules(RULES, "").of(path)] == owners.split()
 
 
-def test_a_bad_line_is_named_and_the_others_count(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("farm"), "propagate", True)
+def test_a_bad_line_is_named_and_the_others_count(caplog):
     rules = OwnerRules("* @a\n*.[c @b\n*.c bob\n!*.c @c\n", "CODEOWNERS")
     assert [owner.name for owner in rules.of("x.c")] == ["@a"]
     assert [text.split()[0] for text in caplog.messages] == [f"CODEOWNERS:{n}:" for n in (2, 3, 4)]

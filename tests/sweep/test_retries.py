@@ -93,7 +93,8 @@ def test_results_say_that_they_ran_on_the_cpu(sweep):
 def test_a_perf_case_is_checked_and_timed_beside_its_baseline(sweep):
     row = by_name(results(sweep[1]))["perf1"]
     assert row["error_ratio"] <= 1
-    assert row["speedup"] == pytest.approx(row["baseline_latency_us"] / row["latency_us"])
+    ratio = row["baseline_latency_us"] / row["latency_us"]
+    assert row["speedup"] == (None if row["disturbed"] else pytest.approx(ratio))
     assert len(row["samples_us"]) >= 5
 
 
