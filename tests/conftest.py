@@ -13,6 +13,7 @@ from tests.support import warm
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("FARM_RESULTS", None)
+os.environ.pop("COLUMNS", None)  # Tables would be wrapped to it.
 _STATE = tempfile.TemporaryDirectory(prefix="farm-state-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
 # A shell starts background jobs with SIGINT ignored, and the tested commands would inherit that.

@@ -16,6 +16,7 @@ from farm.errors import FarmError, Incomplete
 from farm.execution.building.repository import Commit, Revision
 from farm.execution.building.source import Builder
 from farm.job.model import Job
+from farm.reporting.wording import counted
 from farm.settings import effects
 from farm.store.experiments import BisectionRecord, Culprit, PairVerdict, ProgressFile
 from farm.store.layout import Store
@@ -98,7 +99,8 @@ def bisect(
         except Incomplete:
             worse = []
         if worse:
-            log.info("Searching %d commits for %d changes", len(plan.commits), len(worse))
+            commits = counted(len(plan.commits), "commit")
+            log.info("Searching %s for %s", commits, counted(len(worse), "change"))
         graph = CommitGraph(good, bad, {name: c.parents for name, c in plan.commits.items()})
         found = find_culprits(worse, graph, threshold, experiment.answer)
         record.stopped_by = stop.reason

@@ -11,7 +11,7 @@ from farm.analysis.report import Report, Verdict
 from farm.files.escaping import printable
 from farm.outcome import NOT_RUN, Status, tally
 from farm.reporting.terminal import Records, print_table
-from farm.reporting.wording import caveats
+from farm.reporting.wording import caveats, counted
 
 _MOST_ROWS = 20
 _MOST_REASONS = 8
@@ -116,8 +116,8 @@ def _totals(report: Report) -> Iterator[str]:
         )
     if report.verdicts_reused:
         yield (
-            f"{report.verdicts_reused} rows gave the very bits that an earlier run passed, "
-            "and needed no golden"
+            f"{counted(report.verdicts_reused, 'row')} gave the same bits that an earlier run "
+            "passed, and needed no golden"
         )
     speedups: dict[str, list[float]] = defaultdict(list)
     for each in report.speedups:

@@ -156,7 +156,7 @@ def _read(folder: RunFolder, *, warn: bool = True) -> Run | None:
 
 def _from_the_end(runs: list[Run], track: str, name: str, back: int) -> Run:
     on_track = [run for run in runs if run.may_be_on(track)]
-    if on_track and on_track[-1].experiment:
+    if back == 1 and on_track and on_track[-1].experiment:
         log.info("Run %s is an experiment, so only its id names it.", on_track[-1].run_id)
     on_track = [run for run in on_track if not run.experiment]
     if len(on_track) < back:

@@ -92,8 +92,9 @@ class Attention(Operator):
 
     def signatures(self) -> list[Signature]:
         dtypes = [DType.coded(self.out_data_type)] if self.all_int8 else [F16, BF16]
+        roles = self.roles
         signatures = (
-            takes(*(kinds.get(role, I32) for role in self.roles)).gives(dtype)
+            takes(*(kinds.get(role, I32) for role in roles)).gives(dtype)
             for dtype in dtypes
             for kinds in self.kinds(dtype)
         )
