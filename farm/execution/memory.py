@@ -20,7 +20,8 @@ _TICKET: ContextVar[Ticket | None] = ContextVar("ticket", default=None)
 def check_fits(device: Device, *, elements: int, nbytes: int, working_bytes: int = 0) -> None:
     """`elements` and `nbytes` count inputs and outputs together."""
     # The host holds the tensors twice, and the reference's operands and temporaries widened.
-    on_host = 2 * nbytes + 2 * max(4 * elements, 2 * nbytes) + working_bytes
+    # The guards may make other inputs and goldens, while the case's own are kept.
+    on_host = 2 * (2 * nbytes + 2 * max(4 * elements, 2 * nbytes)) + working_bytes
     if on_host < _ALWAYS_FITS:
         return
     ticket = _TICKET.get()
