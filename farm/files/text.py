@@ -1,5 +1,6 @@
 """A user's file as bytes or as text."""
 
+import math
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -23,7 +24,9 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
-    match = from_bytes(read_bytes(path, limit), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    matches = from_bytes(read_bytes(path, limit), cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Accented letters in UTF-8 are valid GBK too, and the detector often ranks that higher.
+    match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
         raise FarmError(f"{path}: not text in UTF-8, UTF-16 or GBK")
     return str(match)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from farm import limits
@@ -74,6 +74,12 @@ def test_a_spreadsheets_error_is_no_comment(read, cell):
 @pytest.mark.parametrize("name", ["加", "加法", "矩阵乘", "算子测试用例"])
 def test_a_short_gbk_name(read, name):
     assert read(f"a,b,c\n1,{name},3".encode("gbk")) == [(2, "1", name, "3")]
+
+
+@given(st.text("abé ëôâçüßñЖ用例", min_size=1).map(str.strip).filter(bool))
+@example("Neë Bôtâ-Tuçtônü")
+def test_utf_8_is_never_taken_for_gbk(read, name):
+    assert read(f"a,b,c\n1,{name},3".encode()) == [(2, "1", name, "3")]
 
 
 @pytest.mark.parametrize(
