@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from farm.execution.variation import OWN, InputChange, Variation
 from farm.execution.workload import Criteria, Goldens, Workload
 from farm.outcome import Outcome, Status
 from farm.precision.judging import judge
+from farm.precision.pairs import is_dense
 from farm.precision.scale import Blindness, Scale
 from farm.tensors.dtypes import cast, same_bits
 
@@ -19,6 +21,9 @@ _FRESH = Variation(1)
 _TELLING = (Variation(2, InputChange.ORDINARY), Variation(3, InputChange.FLOATS))
 _LAST_RESORTS = (Variation(4, InputChange.COARSE), Variation(5, InputChange.COARSE))
 _NUDGES = 3
+_DROWNED = 2.0**-10
+_SAMPLE = 256
+_WIDE_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 class Round(NamedTuple):
@@ -91,7 +96,7 @@ class Evidence:
             return outcome
         self._criteria = criteria
         scales = self._scales[given.variation] = _scales(criteria, third_party is not None)
-        if outcome.status is not Status.PASSED:
+        if is_only_near := outcome.status is not Status.PASSED:
             # The row's author chose neither these inputs nor the tolerance for them.
             if not all(map(Scale.is_near, scales, outputs, self._noise_of(given))):
                 return outcome
@@ -100,7 +105,9 @@ class Evidence:
         for index, (scale, output) in enumerate(zip(scales, outputs, strict=True)):
             if scale.excess(output, spared=spared):
                 noise = self._noise_of(given)[index]
-                if excess := scale.excess(output, spared=spared, noise=noise):
+                if excess := scale.excess(
+                    output, spared=spared, noise=noise, is_only_near=is_only_near
+                ):
                     return excess.failing(outcome, index, outputs)
                 self._is_noisy = True
         return outcome
@@ -189,7 +196,7 @@ def _blindness(scales: Sequence[Scale], answer: Sequence[Tensor], inputs: Sequen
     total: int = sum([scale.blindness for scale in scales])
     if all(copies):  # A kernel that does nothing would pass.
         total += Blindness.CONSTANT
-    return total + sum(map(_is_blank_integer, inputs))
+    return total + sum(map(_is_blank_integer, inputs)) + _has_drowned_operand(inputs)
 
 
 def _is_copy(output: Tensor, given: Tensor) -> bool:
@@ -202,3 +209,14 @@ def _is_blank_integer(tensor: Tensor) -> bool:
     """ATB truncates the range `0,1` to zeros, so such a mask or condition selects nothing."""
     is_whole = tensor.dtype in (torch.bool, torch.int8, torch.uint8, torch.int32, torch.int64)
     return is_whole and tensor.numel() > 1 and not tensor.any()
+
+
+def _has_drowned_operand(inputs: Sequence[Tensor]) -> bool:
+    """A residual of 1e-5 beside values of 5 changes no sum, so a kernel may ignore it."""
+    floats = [each for each in inputs if each.dtype in _WIDE_FLOATS and each.numel() > 1]
+    for left, right in combinations(floats, 2):
+        if left.shape == right.shape and is_dense(left) and is_dense(right):
+            less, more = sorted(float(x.flatten()[:_SAMPLE].abs().max()) for x in (left, right))
+            if 0 < less < _DROWNED * more:
+                return True
+    return False

@@ -96,10 +96,17 @@ class Scale:
                 return Blindness.EDGE
         return Blindness.NONE
 
-    def excess(self, actual: Tensor, *, spared: bool, noise: float = 0) -> Excess | None:
+    @property
+    def _few_roundings(self) -> float:
+        return 4 * torch.finfo(self._dtype).eps if self._is_measured else 0
+
+    def excess(
+        self, actual: Tensor, *, spared: bool, noise: float = 0, is_only_near: bool = False
+    ) -> Excess | None:
         """Checks an output that meets its standard. `spared` says that some elements did not.
 
         `noise` is the error that rounding explains, as it does where large terms cancel.
+        An output that `is_only_near` its standard is forgiven the same roundings here.
         """
         if self._relative or not self.peak:
             return None
@@ -107,7 +114,8 @@ class Scale:
         if not (small or spared):
             return None
         slack = noise + self._resolution if self._is_measured else 0
-        rescaled = _Rescaled(self._comparison(), _SMALL / self.peak if small else 1, slack)
+        share = self._few_roundings if is_only_near else 0
+        rescaled = _Rescaled(self._comparison(), _SMALL / self.peak if small else 1, slack, share)
         pair = Pair(actual, self._golden, rounds=self._exact)
         tally, criteria = scan(pair, rescaled)
         worst = max(criteria, key=lambda each: each.ratio, default=None)
@@ -130,7 +138,7 @@ class Scale:
         standard = Elementwise(2.0**-7, floor=1) if self._relative else self._comparison()
         if self._is_measured:
             slack = min(noise, self.peak / _VISIBLE) + self._resolution
-            standard = _Rescaled(standard, 1, slack, 4 * torch.finfo(self._dtype).eps)
+            standard = _Rescaled(standard, 1, slack, self._few_roundings)
         _, criteria = scan(Pair(actual, self._golden, rounds=self._exact), standard)
         return all(each.holds for each in criteria)
 

@@ -145,3 +145,24 @@ def test_the_mutation_benchmark_meets_its_targets_on_the_demo():
     figures = list(mutation.measure(Options()))
     assert len(figures) == 12
     assert [str(figure) for figure in figures if "MISSED" in str(figure)] == []
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        add_row(DataGenRange="-5,5;-1e-5,5e-5"),
+        e2e("torch.add", input_data_ranges="((-5, 5), (-1e-6, 1e-6))"),
+    ],
+)
+def test_an_operand_that_is_too_small_to_show_cannot_be_ignored(cells):
+    assert "on other inputs" in why_it_fails(lambda inputs, params: [inputs[0].clone()], cells)
+    assert "on other inputs" in why_it_fails(lambda inputs, params: [torch.sub(*inputs)], cells)
+    passes(lambda inputs, params: [torch.add(*inputs)], cells)
+
+
+def test_roundings_that_other_inputs_forgive_are_not_held_against_the_scale():
+    def three_ulps_high(inputs, params):
+        total = inputs[0] + inputs[1]
+        return [total * (1 + 3 * torch.finfo(total.dtype).eps)]
+
+    passes(three_ulps_high, add_row(InDType="bf16;bf16", DataGenRange="0,0;0,0"))
