@@ -38,6 +38,7 @@ from farm.precision.judging import comparison_for
 from farm.precision.pairs import Pair
 from farm.precision.scanning import scan
 from farm.providers.base import PROVIDERS, Kernel, KernelRequest
+from farm.providers.buffers import OutputLayout
 from farm.providers.eager import Eager
 from farm.settings import Settings
 from farm.socs import Soc
@@ -99,6 +100,9 @@ class _Row(Workload):
 
     def outline_of_goldens(self) -> Goldens | None:
         return self._inner.outline_of_goldens()
+
+    def output_layout(self, goldens: Goldens) -> Sequence[OutputLayout] | None:
+        return self._inner.output_layout(goldens)
 
     def criteria(self, outputs: Sequence[Tensor], goldens: Goldens) -> Criteria:
         return self._inner.criteria(outputs, goldens)
@@ -199,6 +203,7 @@ class _Census:
     def __init__(self, show: Callable[[str], object], *, second_night: bool) -> None:
         self._second_night = second_night
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.errors = 0
         self._show = show
 
     def examine(self, trial: Trial) -> Outcome:
@@ -273,6 +278,7 @@ class _Census:
             yield Figure(measure, counts[kind, "failed"], "", at_most=0, note=note)
         twice = 100 * counts[_RIGHT, "twice"] / max(counts[_RIGHT, "all"], 1)
         yield Figure("Rows that are checked on other inputs too", twice, "%")
+        yield Figure("Rows that end in an error, and get no mutants", self.errors, "", at_most=0)
 
 
 def _positive_rows(paths: Sequence[Path], settings: Settings) -> list[tuple[Case, Soc]]:
@@ -314,13 +320,15 @@ def _census(
             context.earlier_verdicts = {}
             outcome = run_case(case, context)
             if outcome.status is Status.ERROR:
+                census.errors += 1
                 show(f"error: {case.where} {case.op}: {outcome.reason} {outcome.log}")
     return census
 
 
-def measure(options: Options) -> Iterator[Figure]:
+def measure(options: Options, *, second_night: bool = False) -> Iterator[Figure]:
     settings = Settings(provider="swapping")
-    return _census(_positive_rows(_EXAMPLES, settings), settings, lambda _: None).figures()
+    rows = _positive_rows(_EXAMPLES, settings)
+    return _census(rows, settings, lambda _: None, second_night=second_night).figures()
 
 
 def main() -> None:

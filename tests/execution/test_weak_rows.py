@@ -141,9 +141,10 @@ def test_a_backward_kernel_must_use_the_gradient_that_comes_in(dtype, mode):
     assert status(*softmax, lambda x, gradient: torch.zeros_like(x), **last) == "failed"
 
 
-def test_the_mutation_benchmark_meets_its_targets_on_the_demo():
+def test_the_mutation_benchmark_meets_its_targets_on_the_demo_on_both_nights():
     figures = list(mutation.measure(Options()))
-    assert len(figures) == 12
+    assert list(mutation.measure(Options(), second_night=True)) == figures
+    assert len(figures) == 13
     assert [str(figure) for figure in figures if "MISSED" in str(figure)] == []
 
 
