@@ -47,21 +47,26 @@ def compared(cluster: Cluster, work: float, times: int) -> tuple[float, str]:
     return 100 * verdicts["worse"] / times, f"{dict(verdicts)}; measured {ratio - 1:+.1%}"
 
 
+def _figures(cluster: Cluster, times: int) -> Iterator[Figure]:
+    for title in ("A/B: itself is worse", "A/B: itself is worse, with a busy neighbour"):
+        with ExitStack() as stack:
+            if "neighbour" in title:
+                neighbour = subprocess.Popen([sys.executable, "-c", _NEIGHBOUR])
+                stack.enter_context(neighbour)
+                stack.callback(neighbour.kill)
+            share, note = compared(cluster, 1, times)
+        yield Figure(title, share, "%", at_most=2, note=note)
+    for work, least, count in ((1.1, 90, times * 2 // 5), (1.07, None, times // 5)):
+        share, note = compared(cluster, work, max(count, 1))
+        title = f"A/B: {work - 1:.0%} more work is worse"
+        yield Figure(title, share, "%", at_least=least, note=note)
+
+
 def measure(options: Options) -> Iterator[Figure]:
-    times = 3 if options.quick else 50
+    """An open cluster discards what is printed, so the figures wait until it has closed."""
     with open_cluster(assemble([], {"device": "cpu", "workers": 1})) as cluster:
-        for title in ("A/B: itself is worse", "A/B: itself is worse, with a busy neighbour"):
-            with ExitStack() as stack:
-                if "neighbour" in title:
-                    neighbour = subprocess.Popen([sys.executable, "-c", _NEIGHBOUR])
-                    stack.enter_context(neighbour)
-                    stack.callback(neighbour.kill)
-                share, note = compared(cluster, 1, times)
-            yield Figure(title, share, "%", at_most=2, note=note)
-        for work, least, count in ((1.1, 90, times * 2 // 5), (1.07, None, times // 5)):
-            share, note = compared(cluster, work, max(count, 1))
-            title = f"A/B: {work - 1:.0%} more work is worse"
-            yield Figure(title, share, "%", at_least=least, note=note)
+        figures = list(_figures(cluster, 3 if options.quick else 50))
+    yield from figures
 
 
 if __name__ == "__main__":
