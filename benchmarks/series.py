@@ -18,7 +18,7 @@ IRREGULAR_RUNS = 70
 MARGIN = 5
 """A detection this near a step is a hit."""
 
-_FIRST_RUN = datetime(2020, 1, 1, tzinfo=timezone.utc)
+_FIRST_RUN = datetime(1990, 1, 1, tzinfo=timezone.utc)
 _ROOT = Path(__file__).parents[1]
 
 Points = Sequence[int]

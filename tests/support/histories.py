@@ -10,9 +10,11 @@ from tests.support.rows import add_row, write_rows
 KERNELS = ("k0", "k1", "k2")
 """Each has a func case of its own name, and a perf case with `_perf` added."""
 
+# The work is read at run time, so a slowdown changes no instruction and has exactly its size.
 _KERNEL = """\
+volatile double {name}_work = {work};
 void {name}(const float *x, const float *y, float *out, long n) {{
-    long again = n * {work} - n;
+    long again = n * {name}_work - n;
     for (long left = n + again; left > 0; left -= n) {{
         for (long i = 0; i < n && i < left; i++) out[i] = (x[i] + y[i]) * {scale:.7f}f;
     }}
