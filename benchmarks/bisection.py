@@ -18,7 +18,8 @@ from tests.support.histories import git, random_history, write_project
 # What a team would give to `git bisect run`: one timing, against a limit between those of the ends.
 _TIMING = """
 import array, ctypes, statistics, subprocess, sys, time
-if subprocess.run("cc -O1 -falign-loops=64 -shared -fPIC -o ../k.so all.c", shell=True).returncode:
+build = "cc -O1 -falign-functions=4096 -shared -fPIC -o ../k.so all.c"
+if subprocess.run(build, shell=True).returncode:
     sys.exit(125)
 kernel = ctypes.CDLL("../k.so")[sys.argv[1]]
 tensors = [array.array("f", [1]) * 2**18 for _ in "xyz"]

@@ -10,13 +10,14 @@ from tests.support.rows import add_row, write_rows
 KERNELS = ("k0", "k1", "k2")
 """Each has a func case of its own name, and a perf case with `_perf` added."""
 
-# The work is read at run time, so a slowdown changes no instruction and has exactly its size.
+# Work and scale are read at run time, because moving a kernel's instructions changes its speed.
 _KERNEL = """\
-volatile double {name}_work = {work};
+volatile double {name}_work = {work}, {name}_scale = {scale:.7f};
 void {name}(const float *x, const float *y, float *out, long n) {{
+    float scale = {name}_scale;
     long again = n * {name}_work - n;
     for (long left = n + again; left > 0; left -= n) {{
-        for (long i = 0; i < n && i < left; i++) out[i] = (x[i] + y[i]) * {scale:.7f}f;
+        for (long i = 0; i < n && i < left; i++) out[i] = (x[i] + y[i]) * scale;
     }}
     {ending}
 }}
@@ -45,7 +46,7 @@ provider: kernels
 device: cpu
 source:
   repo: repo
-  build: mkdir out && cc -O1 -falign-loops=64 -shared -fPIC -o out/libk.so all.c
+  build: mkdir out && cc -O1 -falign-functions=4096 -shared -fPIC -o out/libk.so all.c
   artifacts: out/*.so
   cache: cache
   operators: {Elewise: ["src/k*"], Softmax: src/softmax.c}
