@@ -187,6 +187,9 @@ class _ChangedCall(Call):
     def stray_write(self) -> str | None:
         return self._inner.stray_write()
 
+    def missed_update(self) -> str | None:
+        return self._inner.missed_update()
+
 
 def _same(left: Tensor, right: Tensor) -> bool:
     """Compares values, so that -0 is 0 and NaN is NaN."""

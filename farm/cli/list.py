@@ -9,7 +9,6 @@ from farm.cli.group import main
 from farm.cli.options import format_option
 from farm.cli.selecting import job_fields, selection_options
 from farm.reporting.terminal import print_records
-from farm.reporting.wording import counted
 
 
 @main.command("list")
@@ -49,7 +48,7 @@ def list_cases(paths: tuple[Path, ...], output_format: str, **options: Any) -> N
     invalid = sum(record["status"] is not None for record in records)
     columns = ["row_id", "case_id", "case_name", "op", "kind", "dtype"]
     print_records(records, output_format, [*columns, "reason"] if invalid else columns)
-    totals = counted(len(records), "row")
+    totals = f"{len(records)} row{'s' * (len(records) != 1)}"
     if invalid:
         totals += f", {invalid} of them invalid"
     if corpus.baseline_files:

@@ -167,7 +167,7 @@ class Trial:
     def _judged(self, call: Call, execution: _Execution, given: Round | None) -> Outcome:
         if not (given and self._evidence):
             return Outcome(Status.SKIPPED, "executed, but not compared")
-        breach = _stray_write(call)
+        breach = _stray_write(call) or call.missed_update()
         if call.buffers and not breach:
             breach = guards.shared_memory(call.buffers, execution.results, given.goldens.views)
         evidence = self._evidence

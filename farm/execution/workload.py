@@ -64,6 +64,10 @@ class Call(ABC):
     def stray_write(self) -> str | None:
         """Describes a write of the last execution to memory that the operator must not change."""
 
+    def missed_update(self) -> str | None:
+        """Names an input that one execution had to change, and did not. Two may cancel out."""
+        return None
+
     def workspace_bytes(self) -> int:
         """Returns the device memory that the kernel takes for itself, unseen by torch."""
         return 0

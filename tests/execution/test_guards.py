@@ -10,7 +10,9 @@ import torch
 import farm
 from farm.devices.accelerator import Accelerator
 from farm.errors import FarmError
+from farm.execution.context import Context
 from farm.formats.ttk.case import as_perf
+from farm.outcome import Timing
 from tests.support.planting import BRIEF, passes, run_with, why_it_fails
 from tests.support.rows import add_row, row
 from tests.support.ttk import e2e, run_case, to_case
@@ -115,6 +117,18 @@ def test_a_launch_without_a_fixed_answer_can_be_timed(api):
 
     outcome = run_case(as_perf(to_case(e2e(api, "((4,8),)"))), timing=BRIEF)
     assert (outcome.status, outcome.deterministic) == ("passed", True), outcome.reason
+
+
+@pytest.mark.parametrize("launches", [2, 3])
+def test_timed_updates_may_cancel_each_other(launches, monkeypatch):
+    def timed(context, launch, *_):
+        for _ in range(launches):
+            launch()
+        return Timing(1.0, "host-clock/warm")
+
+    monkeypatch.setattr(Context, "time", timed)
+    outcome = run_case(as_perf(to_case(e2e("torch.Tensor.neg_", "((4,8),)"))))
+    assert outcome.status == "passed", outcome.reason
 
 
 def test_a_kernel_may_not_replace_the_clock(monkeypatch):

@@ -75,15 +75,18 @@ class TtkCall(Call):
     def workspace_bytes(self) -> int:
         return self._kernel.workspace_bytes if isinstance(self._kernel, AclnnKernel) else 0
 
+    def missed_update(self) -> str | None:
+        for index in self._data.effects.updated:
+            pairs = self._buffers([index])
+            if all(same_bits(before, self._device.fetch(after)) for *_, before, after in pairs):
+                return f"the operator must update input {index} in place, and left it unchanged"
+        return None
+
     def stray_write(self) -> str | None:
         untouched = self._data.effects.untouched
         protected = [(i, before, after) for i, _, before, after in self._buffers(untouched)]
         if change := guards.changed_input(self._device, protected):
             return change
-        for index in self._data.effects.updated:
-            pairs = self._buffers([index])
-            if all(same_bits(before, self._device.fetch(after)) for *_, before, after in pairs):
-                return f"the operator must update input {index} in place, and left it unchanged"
         others = set(range(len(self._data.case.slots))) - untouched
         for index, operand, before, after in self._buffers(others):
             if operand.view and _changed_outside(operand, before, self._device.fetch(after)):

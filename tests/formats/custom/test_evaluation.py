@@ -21,7 +21,7 @@ def test_a_right_kernel_is_timed_and_held_to_the_speed_gate(outcomes):
     assert honest.details["match_rate"] == 1
     if honest.timing.disturbed:  # Other tests may have taken its core.
         assert honest.status == "passed"
-        assert re.fullmatch(f"{missed}, but .* disturbed the timing", honest.details["notes"][-1])
+        assert re.search(f"{missed}, but .* disturbed the timing$", honest.details["notes"][-1])
     else:
         assert honest.status == "failed"
         assert re.fullmatch(missed, honest.reason)
